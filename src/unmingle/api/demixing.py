@@ -79,7 +79,7 @@ def demix(
             white = Whitened(Tiles.of(mixture, screening.kept))
         channels = Channels(
             screening,
-            screening.reference(asked.reference),
+            screening.reference(asked.microphone),
             None if rate is None else checks.sample_rate(rate),
             asked.array and arrays.matching(asked.array, mixture.shape[1]),
         )

@@ -64,7 +64,7 @@ def separate_file(
     ):
         attachments: dict[str, Callable[[Path, dict[str, Any]], object]] = {}
         if snapshot := done.snapshot:
-            owned, spatial = owners(done.people, snapshot.seats), snapshot.spatial
+            owned, spatial = owners(done.people, snapshot.seats), done.spatial
             view = page.SpatialView(
                 snapshot.seconds, spatial.matrices(owned), spatial.mixing(owned)
             )

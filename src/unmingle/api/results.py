@@ -20,11 +20,11 @@ class Separation:
     """The result of `separate`."""
 
     signals: np.ndarray
-    """(talkers, samples), float32: each talker as the reference microphone heard them."""
+    """(talkers, samples), float32: each talker as the reference, or their nearest, heard them."""
     sounds: np.ndarray
     """With `sounds=True`, the other sources, loudest first. They are in `rest` too."""
     rest: np.ndarray
-    """(samples,): what belongs to no talker. With `signals`, it adds up to the reference."""
+    """(samples,): what no talker explains at the reference, or else the first, microphone."""
     talkers: list[Talker]
     """Each talker's turns, direction and name."""
     images: np.ndarray | None
@@ -33,7 +33,8 @@ class Separation:
     method: str
     fft: int
     """The frame length of `matrices`."""
-    reference: int
+    reference: int | None
+    """The microphone that `signals` are taken at. None if each is at its talker's `channel`."""
     left_out: dict[int, str]
     """The channels that were not used, each "dead", "duplicate" or "noise"."""
     iterations: int

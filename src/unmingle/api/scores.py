@@ -1,5 +1,6 @@
 """Scores separated signals against the true ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,6 +55,7 @@ def score(
     references: ArrayLike,
     mixture: ArrayLike | None = None,
     rate: int | None = None,
+    channels: Sequence[int] | None = None,
 ) -> Scores:
     """Return SDR, SIR, SAR (BSS Eval, 512 taps) and SI-SDR, and with a rate PESQ and STOI.
 
@@ -67,6 +69,7 @@ def score(
         references: The true signals, shaped (talkers, samples).
         mixture: The recording, or one channel of it. Its first channel is scored as `before`.
         rate: Samples per second.
+        channels: For each estimate, the channel of the mixture to take instead of the first.
 
     Example:
         >>> scores = unmingle.score(result.signals, talkers, mixture=audio)
@@ -85,7 +88,14 @@ def score(
         raise InputError(f"The references are too short. Give over {_TAPS} samples for each one.")
     nobody = np.shape(checks.numeric("estimates", estimates))[:1] == (0,)
     outputs = truth[:0] if nobody else _signals("estimates", estimates, truth.shape[1])
-    heard = outputs[:0] if mixture is None else _signals("mixture", mixture, truth.shape[1], rows=1)
+    own = [checks.whole("channels", each, 0) for each in (() if channels is None else channels)]
+    if channels is not None and len(own) != len(outputs):
+        raise InputError(f"channels must name one for each of the {len(outputs)} estimates.")
+    needed, heard = 1 + max(own, default=0), outputs[:0]
+    if mixture is not None:
+        heard = _signals("mixture", mixture, truth.shape[1], rows=needed)
+        if len(heard) < needed:
+            raise InputError(f"The mixture has {len(heard)} channels. Give all of the recording.")
     # With nothing to score, a silent row that nothing picks keeps the solvers' shapes valid.
     signals = np.vstack([outputs, heard]) if len(outputs) + len(heard) else 0 * truth[:1]
     rate = None if rate is None else round(checks.sample_rate(rate))
@@ -116,7 +126,8 @@ def score(
     scores = picked(*linear_sum_assignment(sdr[:, : len(outputs)], maximize=True))
     if mixture is None:
         return scores
-    before = picked(np.arange(len(audible)), np.full(len(audible), len(outputs)))
+    compared = np.array([*(own or [0] * len(outputs)), 0])[scores.assignment[audible]]
+    before = picked(np.arange(len(audible)), len(outputs) + compared)
     return replace(scores, before=replace(before, assignment=np.minimum(before.assignment, 0)))
 
 

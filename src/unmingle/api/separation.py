@@ -68,11 +68,11 @@ def separate(
         rate=source.rate,
         method=method,
         fft=done.fft,
-        reference=done.reference,
+        reference=None if done.nearest else done.reference,
         left_out=done.left_out,
         iterations=done.iterations,
         costs=None if done.costs is None else np.array(done.costs),
-        _spatial=snapshot.spatial,
+        _spatial=done.spatial,
         _owners=owned,
         _picked=(done.microphones.numbers, source.channels),
     )
@@ -92,9 +92,9 @@ def locate(
     """
     if array is None:
         raise InputError("Locating needs the microphones' positions. Give an array.")
-    return separate(audio, rate, talkers, array, effort="fast").talkers
+    return separate(audio, rate, talkers, array, effort="fast", reference=0).talkers
 
 
 def count_talkers(audio: ArrayLike, rate: float) -> int:
     """Return how many people speak in a recording (channels, samples)."""
-    return len(separate(audio, rate, effort="fast").talkers)
+    return len(separate(audio, rate, effort="fast", reference=0).talkers)

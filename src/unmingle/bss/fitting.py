@@ -73,9 +73,10 @@ class Fitting:
     def outputs(self, filters: np.ndarray) -> Outputs:
         return Outputs(self.white, filters, self.channels)
 
-    def microphone(self) -> np.ndarray:
-        """Return the filter that gives the reference microphone's spectra."""
-        return self.white.hearing(self.channels.screening.expansion[[self.channels.reference]])
+    def microphone(self, times: int = 1) -> np.ndarray:
+        """Return the filter that gives the reference microphone's spectra, so many times over."""
+        rows = [self.channels.reference] * times
+        return self.white.hearing(self.channels.screening.expansion[rows])
 
     def with_taps(self, taps: int, delay: int) -> "Fitting":
         checks.taps_fit(taps, self.white.channels, self.white.frames)

@@ -13,15 +13,15 @@ _FLOOR = 1e-4
 
 
 def filtered(
-    white: Whitened, powers: np.ndarray, microphone: np.ndarray, talkers: int, iterations: int
+    white: Whitened, powers: np.ndarray, microphones: np.ndarray, iterations: int
 ) -> Tiles:
-    """Return the first `talkers` sources at a microphone.
+    """Return the first sources, each at its row of `microphones`: see `Whitened.hearing`.
 
     `powers` is a grid [block, frame, source], which is used up. Each iteration refits the
     sources' spatial covariances and variances.
     """
     grid, frames, sources = white.spectra.grid, white.frames, powers.shape[2]
-    square = (white.channels, white.channels)
+    square, talkers = (white.channels, white.channels), microphones.shape[1]
     shapes = tiles.complexes(len(grid), sources, *square)
 
     def work() -> np.ndarray:
@@ -37,7 +37,7 @@ def filtered(
 
     def apply(run: slice) -> None:
         rows = tiles.complexes(talkers, white.channels)
-        arrays = powers[run], shapes[run], microphone[run], outputs.grid[run], rows, work()
+        arrays = powers[run], shapes[run], microphones[run], outputs.grid[run], rows, work()
         full_rank.wiener_blocks(grid[run], frames, *arrays)
 
     runs = white.spectra.runs()

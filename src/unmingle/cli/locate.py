@@ -40,6 +40,7 @@ def locate(
             array=geometry,
             channels=channels,
             effort="fast",
+            reference=0,
             **shown,
         )
         with audio.opened(files, channels) as source, separated(source, asked) as done:

@@ -46,6 +46,15 @@ def parse_channels(_: click.Context, __: click.Parameter, text: str | None) -> l
     return channels
 
 
+def parse_reference(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
+    """Turn "2" into 1."""
+    if text is None or (text := text.strip().lower()) == "nearest":
+        return text
+    if not re.fullmatch(r"[1-9]\d{0,3}", text):
+        raise click.BadParameter(f"{text!r}. Give a microphone's number from 1, or nearest.")
+    return int(text) - 1
+
+
 def _value(text: str) -> Any:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
@@ -78,6 +87,8 @@ def option(name: str, **changes: Any) -> Any:
         how |= {"help": f"{about.help} Repeatable.", "type": float, "multiple": True}
     if name == "channels":
         how |= {"help": f"{about.help} From 1, like 2-5 or 3,1,2.", "callback": parse_channels}
+    if name == "reference":
+        how |= {"help": f"{about.help} From 1.", "callback": parse_reference}
     return click.option(f"--{name.replace('_', '-')}", **how | changes)
 
 
@@ -175,7 +186,10 @@ def show_troubles(facts: dict[str, Any]) -> None:
 def show_talkers(folder: Path, index: dict[str, Any], found: list["Talker"]) -> None:
     """Print each talker's file and summary."""
     for entry, talker in zip(index["talkers"], found, strict=True):
-        click.echo(f"{click.format_filename(folder / entry['file'])}\t{summary(talker)}")
+        channel = f"channel {entry['channel']}, " if entry.get("channel") else ""
+        click.echo(f"{click.format_filename(folder / entry['file'])}\t{channel}{summary(talker)}")
+    if index.get("reference_channel", 1) is None:
+        click.echo("Each talker is taken at their nearest microphone; --reference 1 takes the first.")
     if not found:
         click.echo(
             f"Nobody speaks. All of the sound is in {click.format_filename(folder / 'rest.wav')}."

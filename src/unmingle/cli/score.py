@@ -52,23 +52,23 @@ def score(
     """
     from unmingle.io.index import tracks_in
 
-    tracks, rest, channel = tracks_in(folder)
+    tracks, rest, own = tracks_in(folder)
     rest = None if mixture else rest
     estimates, names, rate = _channels([*tracks, rest] if rest else tracks)
     truth, labels, rate = _channels([*references, *more], rate)
-    heard = None
+    heard, channels = None, None
     if rest:
         heard, estimates, names = estimates.sum(axis=0), estimates[:-1], names[:-1]
     if mixture:
-        channels = _channels([mixture], rate)[0]
-        heard = channels[channel if channel < len(channels) else 0]
+        heard = _channels([mixture], rate)[0]
+        channels = [each if each < len(heard) else 0 for each in own] or None
     if not names:
         click.echo(f"{click.format_filename(folder)} has no talkers to score.", err=True)
     try:
-        scores = unmingle.score(estimates, truth, heard, rate)
+        scores = unmingle.score(estimates, truth, heard, rate, channels)
     except MissingExtra as missing:
         click.echo(f"PESQ and STOI are left out. {missing}", err=True)
-        scores = unmingle.score(estimates, truth, heard)
+        scores = unmingle.score(estimates, truth, heard, channels=channels)
 
     tables = {"": scores.table()} | (
         {"improvement": scores.improvement.table()} if scores.before else {}

@@ -70,12 +70,13 @@ def read_index(folder: Path, name: str = INDEX) -> dict[str, Any] | None:
     return index
 
 
-def tracks_in(folder: Path) -> tuple[list[Path], Path | None, int]:
-    """Return a folder's tracks, its rest if it has one, and the channel that they add up to."""
+def tracks_in(folder: Path) -> tuple[list[Path], Path | None, list[int]]:
+    """Return a folder's tracks, any rest that makes them add up, and each one's channel."""
     if index := read_index(folder):
-        tracks = [folder / entry["file"] for entry in index["talkers"]]
-        rest = folder / REST if REST in index["files"] else None
-        return tracks, rest, index.get("reference_channel", 1) - 1
+        talkers, shared = index["talkers"], index.get("reference_channel", 1)
+        rest = folder / REST if shared and REST in index["files"] else None
+        channels = [(shared or entry.get("channel") or 1) - 1 for entry in talkers]
+        return [folder / entry["file"] for entry in talkers], rest, channels
     if not (tracks := sorted(folder.glob("*.[wW][aA][vV]"))):
         raise InputError(f"{folder} is not a folder with WAV files. Give the folder of a result.")
-    return tracks, None, 0
+    return tracks, None, []

@@ -181,27 +181,27 @@ def wiener_blocks(
     frames: int,
     powers: np.ndarray,
     shapes: np.ndarray,
-    microphone: np.ndarray,
+    microphones: np.ndarray,
     target: np.ndarray,
     rows: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Write the first sources' expected spectra at a microphone [block, 1, channel]."""
+    """Write the first sources' expected spectra, each at a microphone [block, source, channel]."""
     factor, solved, heard = complexes(scratch)[0], complexes(scratch)[1, 0], complexes(rows)
     for block in range(len(tiles)):
         v, R, out = reals(powers)[block], complexes(shapes)[block], complexes(target)[block]
+        ears = complexes(microphones)[block]
         for n in range(len(heard)):
-            multiply_row(complexes(microphone)[block, 0], R[n], heard[n])
+            multiply_row(ears[n], R[n], heard[n])
         fill(span(out, frames, len(out) - frames), 0)
         for t in range(frames):
             _solve(v[t], R, complexes(tiles)[block, t], factor, solved)
             # No source is far louder than all channels together, unless rounding made it so.
-            ceiling = (
-                100 * energy(complexes(microphone)[block, 0]) * energy(complexes(tiles)[block, t])
-            )
+            ceiling = 100 * energy(complexes(tiles)[block, t])
             for n in range(len(heard)):
                 estimate = v[t, n] * dot(heard[n], solved)
-                out[t, n] = where(squared(estimate) < ceiling, estimate, pair(0, 0))
+                sound = squared(estimate) < ceiling * energy(ears[n])
+                out[t, n] = where(sound, estimate, pair(0, 0))
 
 
 @kernel

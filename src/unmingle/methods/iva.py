@@ -20,15 +20,15 @@ Variances = Literal["mixture", "unit"] | ArrayLike
 
 def polished(fitting: Fitting, talkers: Tiles, iterations: int = 4) -> Tiles:
     """Refine talkers with the Wiener filter. Spare microphones allow one more source: the rest."""
-    count, powers, microphone = talkers.channels, talkers.powers(), fitting.microphone()
+    count, powers = talkers.channels, talkers.powers()
     if count < fitting.white.channels:
-        rest = fitting.white.outputs(microphone)
+        rest = fitting.white.outputs(fitting.microphone())
         for talker in range(count):
             rest.grid[:, :, 0] -= talkers.grid[:, :, talker]
         powers = tiles.copy(np.concatenate([powers, rest.powers()], axis=2))
         del rest
     del talkers
-    return wiener.filtered(fitting.white, powers, microphone, count, iterations)
+    return wiener.filtered(fitting.white, powers, fitting.microphone(count), iterations)
 
 
 @dataclass(frozen=True)

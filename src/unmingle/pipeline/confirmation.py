@@ -56,7 +56,7 @@ def confirmed(found: list[Found], context: Context) -> tuple[Estimate, list[Foun
         new = np.array([each.known is None for each in found])
         costs = np.where(new, [each.costs[numbers].min() for each in found], np.inf)
         doubtful = costs < _SURE
-        levels = over_the_floor(estimate.signals, context.reference(), rate)
+        levels = over_the_floor(estimate.signals, context.heard(), rate)
         submerged = levels < min(_SUBMERGED, levels.max())
         failing = doubtful & submerged & (scores[-1] > _BABBLE)
         if doubtful.any() and not failing.any():

@@ -1,11 +1,12 @@
 """What a stage takes and returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from unmingle.bss.alignment import best_orders
+from unmingle.bss.dereverberation import dry_audio
 from unmingle.bss.fitting import Fitting, Tally
 from unmingle.bss.outputs import Outputs
 from unmingle.bss.whitening import Whitened
@@ -33,6 +34,7 @@ class Estimate:
     signals: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
     speech: np.ndarray | None = None  # the `speechiness` of the survey's masks
     filters: Outputs | None = None  # that made or match the signals, if a stage has them
+    nearby: np.ndarray | None = None  # the signals at their own microphones, as long as the block
     found: dict[Seat, Found] = field(default_factory=dict)  # to match with signals that lack seats
 
     @property
@@ -86,25 +88,36 @@ class Context:
             return Stft(checks.fft_size(self.options.fft, self.prepared.audio.shape[1]))
         return Stft(frame_length(self.frame_seconds, self.prepared.rate))
 
-    def reference(self) -> np.ndarray:
-        """Return what the reference microphone heard."""
+    def dry(self) -> "Context":
+        """Return it with the audio less its late reverberation."""
+        return replace(self, dried=dry_audio(self.audio, self.prepared.rate))
+
+    def heard(self, microphone: int | None = None) -> np.ndarray:
+        """Return what a microphone heard, or else the reference."""
         channels = self.prepared.channels
-        return channels.screening.expansion[channels.reference].astype(np.float32) @ self.audio
+        row = channels.screening.expansion[channels.reference if microphone is None else microphone]
+        return row.astype(np.float32) @ self.audio
 
     def with_rest(self, signals: np.ndarray) -> np.ndarray:
         """Add a row for what the signals leave of the reference."""
-        return np.vstack([signals, self.reference() - signals.sum(axis=0)])
+        return np.vstack([signals, self.heard() - signals.sum(axis=0)])
 
     def fitting(self, white: Whitened, sources: int) -> Fitting:
         channels, options = self.prepared.channels, self.options
         return Fitting(white, channels, sources, self.tally, options.iterations, options.start)
 
     def transformed(
-        self, seconds: float, sources: int, taps: int = 0, microphones: int = 0
+        self,
+        seconds: float,
+        sources: int,
+        taps: int = 0,
+        microphones: int = 0,
+        also: Collection[int] = (),
     ) -> tuple[Stft, Fitting]:
-        """Return the spectra of so many microphones, spread over the array."""
+        """Return the spectra of so many microphones, spread over the array, and `also` of these."""
         stft = Stft(frame_length(seconds, self.prepared.rate))
-        rows, channels = self.prepared.channels.spread(microphones or self.microphones(sources))
+        count = microphones or self.microphones(sources)
+        rows, channels = self.prepared.channels.spread(count, also)
         audio = self.audio if len(rows) == len(self.audio) else self.audio[rows]
         fitting = self.fitting(Whitened(stft.analyse(audio), taps, delay=2), sources)
         return stft, replace(fitting, channels=channels)

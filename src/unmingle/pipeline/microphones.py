@@ -43,7 +43,7 @@ class Microphones:
                 f"--channels {second}; or record as WAV or FLAC."
             )
         at_best = screen(np.eye(len(rows)))
-        at_best.reference(options.reference)
+        at_best.reference(options.microphone)
         at_best.talkers(options.count or 1, options.preset.needs_microphones())
         if options.guide and source.stated_samples:
             rttm.check_duration(options.guide, source.stated_samples / source.rate)
@@ -60,7 +60,7 @@ class Microphones:
         """Leave out of a picked block what is of no use, and check it against any array."""
         audio, options = self._intact(block), self._options
         screening = screen_audio(audio, block.rate)
-        reference = screening.reference(options.reference)
+        reference = screening.reference(options.microphone)
         channels = Channels(screening, reference, block.rate, options.array)
         prepared = Prepared(block, audio, channels, options)
         if options.array and self.signs is None:

@@ -49,6 +49,12 @@ class Options:
     )
     toward: Any = _option(_SOUND, "Only the talker nearest each of these azimuths.", "DEG", list)
     channels: list[int] | None = _option(_FILES, "The channels to use, reference first.", "LIST")
+    reference: int | Literal["nearest"] | None = _option(
+        _ALL,
+        "The microphone to hear talkers at. By default it is the first, or each one's nearest "
+        "where people have their own.",
+        "N|nearest",
+    )
     offset: float = _option(_FILES, "Start this far in.", "SECONDS", float, default=0)
     duration: float | None = _option(
         _FILES, "Take only this much.", "SECONDS", float, (limits.SHORTEST_SECONDS, math.inf)
@@ -78,7 +84,6 @@ class Options:
     report: bool = _option(_FILES, "Also write report.html, to listen and look.", default=False)
     save_filters: bool = _option(_FILES, "Also write filters.npz, for `apply`.", default=False)
     threads: int | None = _option(_PYTHON, "The most to use.", "N", int, (1, math.inf))
-    reference: int = _option(_PYTHON, "The microphone to hear talkers at.", "N", int, default=0)
     seed: int = _option(_PYTHON, "The same seed gives the same result.", "N", int, default=0)
     start: Any = _option(_MEMORY, "Matrices (bins, talkers, channels) to begin from, or one.")
     track_cost: bool = _option(_MEMORY, "Record each iteration's cost in `costs`.", default=False)
@@ -102,6 +107,7 @@ class Options:
             "array": arrays.load_array,
             "toward": lambda angles: checked_angles(angles, own.get("array")),
             "channels": checks.channel_list,
+            "reference": lambda given: _reference(given, caller),
             "guide": rttm.checked,
             "fft": checks.fft_size,
         }
@@ -148,6 +154,11 @@ class Options:
         """Whether the user has set the order of the talkers."""
         return bool(self.guide or self.start is not None or self.preset.implied_talkers())
 
+    @property
+    def microphone(self) -> int:
+        """The one that separation is scaled to, and at which the rest is taken."""
+        return self.reference if isinstance(self.reference, int) else 0
+
     def tally(self) -> "Tally":
         """Return a fresh record for one run of the engine's stages."""
         from numpy.random import default_rng
@@ -155,6 +166,16 @@ class Options:
         from unmingle.bss.fitting import Tally
 
         return Tally(default_rng(self.seed), self.callback, [] if self.track_cost else None)
+
+
+def _reference(given: Any, caller: Caller) -> int | str:
+    from unmingle.core import checks
+
+    if isinstance(given, str) and caller != "demix":
+        if given != "nearest":
+            raise InputError(f'reference must be a microphone\'s number or "nearest", not {given!r}.')
+        return given
+    return checks.whole("reference", given, 0, limits.MOST_CHANNELS - 1)
 
 
 def _cropped(guide: Mapping[str, Any], offset: float, duration: float | None) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What the pipeline leaves: everybody's description, and the way to their tracks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class Snapshot:
     seconds: float | None  # where it starts; None if it is the whole recording
     seats: Sequence[Seat | None]
     spatial: Spatial
+    nearby: Spatial | None  # the same for the sources at their own microphones
     images: np.ndarray | None
 
 
@@ -44,6 +45,7 @@ class Outcome:
     unmatched: InputError | None = None  # why `toward` picked nobody
     snapshot: Snapshot | None = None
     reference: int = 0
+    nearest: bool = False  # whether the talkers are taken at their own microphones instead
     fft: int = 0
     iterations: int = 0
     costs: list[float] | None = None
@@ -64,10 +66,20 @@ class Outcome:
             if "images" in self.views:
                 images = prepared.restored(prepared.peak * images_of(estimate, context))
             seconds = None if block.whole else block.span[0]
-            self.snapshot = Snapshot(seconds, seats, Spatial(estimate, context), images)
+            nearby = None
+            if estimate.nearby is not None:
+                signals = prepared.shortened(estimate.nearby)
+                nearby = Spatial(replace(estimate, signals=signals, filters=None), context)
+            self.snapshot = Snapshot(seconds, seats, Spatial(estimate, context), nearby, images)
+
+    @property
+    def spatial(self) -> Spatial:
+        """The snapshot's matrices that match the tracks."""
+        assert self.snapshot
+        return (self.nearest and self.snapshot.nearby) or self.snapshot.spatial
 
     def keep(self, block: Block, sounds: np.ndarray, seats: Sequence[Seat | None]) -> None:
-        """Store a block's sources, followed by its reference microphone."""
+        """Store a block's sources, any `nearby` view of them, and its reference microphone."""
         start, part = block.faded(sounds)
         self.spool.add(part, block.last)
         self.blocks.append((start, seats))
@@ -77,8 +89,11 @@ class Outcome:
 
         def parts() -> Iterator[tuple[int, np.ndarray]]:
             for (start, seats), part in zip(self.blocks, self.spool, strict=True):
-                tracks = owners([*self.people, *self.sounds], seats) @ part[:-1]
-                rest = part[-1] - tracks[: len(self.people)].sum(axis=0)
+                owned, people = owners([*self.people, *self.sounds], seats), len(self.people)
+                tracks = owned @ part[: len(seats)]
+                rest = part[-1] - tracks[:people].sum(axis=0)
+                if self.nearest:
+                    tracks[:people] = owned[:people] @ part[-1 - len(seats) : -1]
                 yield start, np.vstack([tracks, rest, part[-1]])
 
         return joined(parts())
@@ -90,7 +105,7 @@ class Outcome:
             "method": self.options.method,
             "fft": self.fft,
             "iterations": self.iterations,
-            "reference_channel": int(numbers[self.reference]),
+            "reference_channel": None if self.nearest else int(numbers[self.reference]),
             "left_out": [
                 {"channel": int(numbers[n]), "reason": why} for n, why in self.left_out.items()
             ],

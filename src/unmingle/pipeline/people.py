@@ -13,6 +13,7 @@ import numpy as np
 import scipy.fft
 
 from unmingle.pipeline.seats import Seat
+from unmingle.scene.nearness import Loudness
 from unmingle.scene.talkers import Talker
 from unmingle.scene.turns import bridged
 from unmingle.scene.voices import Voice
@@ -30,6 +31,16 @@ class Person:
     @cached_property
     def voice(self) -> Voice:
         return sum((seat.voice for seat in self.seats), Voice())
+
+    @property
+    def loudness(self) -> Loudness:
+        return sum((seat.loudness for seat in self.seats), Loudness())
+
+    @property
+    def microphone(self) -> int | None:
+        """The nearest to where they spoke the most."""
+        energies = max(self.seats, key=lambda seat: sum(seat.microphones.values())).microphones
+        return max(energies, key=energies.__getitem__, default=None)
 
     def talker(self, name: str | None = None) -> Talker:
         """Describe the person, as placed where they spoke the most."""

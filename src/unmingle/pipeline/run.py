@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
@@ -17,6 +18,7 @@ from unmingle.pipeline.blocks import Block
 from unmingle.pipeline.estimate import Context
 from unmingle.pipeline.meeting import describe, talkers_and_sounds
 from unmingle.pipeline.microphones import Microphones
+from unmingle.pipeline.nearest import heard_nearby, nearest_wanted
 from unmingle.pipeline.options import Options
 from unmingle.pipeline.outcome import Outcome
 from unmingle.pipeline.prepared import Prepared
@@ -68,16 +70,14 @@ def _separate(prepared: Prepared, seating: Seating, outcome: Outcome) -> None:
     if estimate.sources:
         estimate = stages_for(situation)(estimate, context)
         describe(estimate, context)
+        estimate = heard_nearby(estimate, context, seating.seats)
     else:
         estimate = estimate.improved(np.zeros((0, prepared.audio.shape[1]), np.float32))
     outcome.note(estimate, context)
-    tracks, heard = (
-        prepared.restored(estimate.signals),
-        prepared.block.audio[prepared.channels.reference],
-    )
-    outcome.keep(
-        prepared.block, np.vstack([prepared.peak * tracks, heard], dtype=np.float32), estimate.seats
-    )
+    views = [prepared.restored(estimate.signals), estimate.nearby]
+    tracks = [prepared.peak * view for view in views if view is not None]
+    heard = prepared.block.audio[prepared.channels.reference]
+    outcome.keep(prepared.block, np.vstack([*tracks, heard], dtype=np.float32), estimate.seats)
 
 
 def _choose(seating: Seating, outcome: Outcome) -> None:
@@ -86,6 +86,9 @@ def _choose(seating: Seating, outcome: Outcome) -> None:
     people, sounds = talkers_and_sounds(seating, options, whole)
     names = options.guide or [None] * len(people)
     talkers = [person.talker(name) for person, name in zip(people, names, strict=True)]
+    if nearest_wanted(options, people):
+        outcome.nearest = True
+        talkers = [replace(t, channel=p.microphone) for t, p in zip(talkers, people, strict=True)]
     order = list(range(len(people))) if options.ordered else usual_order(talkers)
     if options.array and options.toward is not None:
         usable = [n for n in range(len(options.array)) if not (whole and n in outcome.left_out)]

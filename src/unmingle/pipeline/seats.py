@@ -1,5 +1,6 @@
 """The places in the room that sound has come from, recognised from block to block."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ from unmingle.bss.alignment import best_orders
 from unmingle.pipeline.prepared import Prepared
 from unmingle.scene.census import Found, census
 from unmingle.scene.locating import Place
+from unmingle.scene.nearness import Loudness
 from unmingle.scene.onsets import (
     MOST_BINS,
     MOST_CHANNELS,
@@ -33,6 +35,9 @@ class Seat:
     turns: list[tuple[float, float]] = field(default_factory=list)
     voice: Voice = field(default_factory=Voice)
     places: list[Place] = field(default_factory=list)
+    loudness: Loudness = field(default_factory=Loudness)
+    # The energy that was taken at each microphone, as its nearest.
+    microphones: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
     energy: float = 0
     speech: float = 0  # the part of `energy` that sounded like speech
 

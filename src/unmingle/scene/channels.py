@@ -1,5 +1,6 @@
 """What each channel of a recording is for."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,11 +19,12 @@ class Channels:
     rate: float | None  # of the one clock that they share; spectra may come without
     array: Array | None  # of all of them, also those left out
 
-    def spread(self, count: int) -> tuple[np.ndarray, "Channels"]:
+    def spread(self, count: int, also: Collection[int] = ()) -> tuple[np.ndarray, "Channels"]:
         """Pick evenly among those in use, the reference included. Return their rows, and them."""
         kept, expansion = np.array(self.screening.kept), self.screening.expansion
         steps = np.linspace(0, len(kept), min(count, len(kept)), endpoint=False).astype(int)
-        rows = np.sort((steps + np.abs(expansion[self.reference]).argmax()) % len(kept))
+        rows = (steps + np.abs(expansion[self.reference]).argmax()) % len(kept)
+        rows = np.union1d(rows, np.flatnonzero(np.isin(kept, list(also))))
         screening = replace(self.screening, kept=tuple(kept[rows]), expansion=expansion[:, rows])
         return rows, replace(self, screening=screening)
 

@@ -28,6 +28,8 @@ class Talker:
     """How well one wave from there fits the direct sound: 0 is chance, and 1 is exactly."""
     name: str | None = None
     """From a guide."""
+    channel: int | None = None
+    """The microphone, from 0, that the track is taken at, if each talker has their nearest."""
 
 
 def labels_of(talkers: Sequence[Talker]) -> list[str]:
@@ -36,9 +38,10 @@ def labels_of(talkers: Sequence[Talker]) -> list[str]:
 
 
 def usual_order(talkers: Sequence[Talker]) -> list[int]:
-    """Number talkers by azimuth, or without an array by who speaks first."""
+    """Number talkers by their own microphones, or else by azimuth, or else by who speaks first."""
     keys = [
         (
+            np.inf if each.channel is None else each.channel,
             np.inf if each.azimuth is None else each.azimuth,
             each.turns[0][0] if each.turns else np.inf,
         )

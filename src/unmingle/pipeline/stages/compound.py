@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmingle.bss.dereverberation import dry_audio
 from unmingle.pipeline.estimate import Context, Estimate, Stage
 
 Stages = Sequence[Stage]
@@ -43,6 +42,4 @@ def unhurried(stage: Stage) -> Stage:
 
 def on_dry_audio(stages: Stages) -> Stage:
     """Run stages on the audio less its late reverberation."""
-    return lambda estimate, context: chain(stages)(
-        estimate, replace(context, dried=dry_audio(context.audio, context.prepared.rate))
-    )
+    return lambda estimate, context: chain(stages)(estimate, context.dry())

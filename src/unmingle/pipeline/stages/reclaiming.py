@@ -14,7 +14,7 @@ _LEFT_BEHIND = 0.1  # about the most of a source's energy that the stages lose
 def reclaim(estimate: Estimate, context: Context) -> Estimate:
     """What rises above the rest's steady noise is the source's, unless there is too much of it."""
     stft = Stft(frame_length(_FRAME_SECONDS, context.prepared.rate))
-    rest = context.reference() - estimate.signals
+    rest = context.heard() - estimate.signals
     spectra, own = stft.analyse(rest), _LEFT_BEHIND * np.sum(estimate.signals**2)
     powers = tiles.smoothed(spectra.powers(), 0.3, 0.25) + 1e-30
     noise = _NOISE * tiles.quiet(powers)

@@ -1,0 +1,90 @@
+"""Hears each source at its own microphone as well as at the reference.
+
+Only the whole recording shows whether people have a microphone each, so a block keeps both.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from unmingle.bss import wiener
+from unmingle.pipeline.estimate import Context, Estimate
+from unmingle.pipeline.options import Options
+from unmingle.pipeline.people import Person
+from unmingle.pipeline.seats import Seat
+from unmingle.pipeline.spatial import images_of
+from unmingle.scene.activity import frame_powers
+from unmingle.scene.nearness import claims, loudness_of, own_microphones
+
+_COMPACT_METRES = 0.4
+_UNEVEN_DB = 4  # a source's levels differ by less than this on a compact array
+_ROUNDS = 3
+_RUMBLE_SECONDS = 0.1
+
+
+def _possible(options: Options) -> bool:
+    if options.reference is None:
+        return options.staged and not (options.array and options.array.aperture < _COMPACT_METRES)
+    return options.reference == "nearest"
+
+
+def nearest_wanted(options: Options, people: Sequence[Person]) -> bool:
+    """Whether the tracks of these people are to be taken at their own microphones."""
+    if options.reference is not None or not _possible(options):
+        return _possible(options)
+    levels = [each.loudness.levels for each in people if np.any(each.loudness.weights)]
+    return len(levels) > 1 and own_microphones(np.array(levels))
+
+
+def heard_nearby(estimate: Estimate, context: Context, seats: Sequence[Seat]) -> Estimate:
+    """Add the `nearby` signals, if they may be wanted. `seats` are all that have been heard."""
+    options, prepared = context.options, context.prepared
+    if not _possible(options):
+        return estimate
+    used = np.isin(range(len(prepared.block.audio)), prepared.channels.screening.kept)
+    measured = loudness_of(context.audio, estimate.signals, prepared.rate, used)
+    present = [seat or Seat() for seat in estimate.seats]
+    for seat, loudness in zip(present, measured, strict=True):
+        seat.loudness += loudness
+    absent = [seat for seat in seats if seat not in present and np.any(seat.loudness.weights)]
+    levels = np.array([seat.loudness.levels for seat in [*present, *absent]])
+    uneven = np.max(np.nanmax(levels, axis=1) - np.nanmin(levels, axis=1)) > _UNEVEN_DB
+    if options.reference is None and not uneven:
+        return estimate
+    strengths = np.where(used, claims(levels), -np.inf)[: estimate.sources]
+    microphones = strengths.argmax(axis=1)
+    for seat, microphone, signal in zip(present, microphones, estimate.signals, strict=True):
+        seat.microphones[int(microphone)] += prepared.peak**2 * float(signal @ signal)
+    if options.staged and not options.choices.get("linear"):
+        return replace(estimate, nearby=_filtered(estimate, context, strengths))
+    signals = images_of(estimate, context)[range(estimate.sources), microphones]
+    return replace(estimate, nearby=prepared.restored(signals))
+
+
+def _filtered(estimate: Estimate, context: Context, strengths: np.ndarray) -> np.ndarray:
+    """Share each microphone out among the sources, so that one who is alone gets all of it."""
+    prepared, microphones, signals = context.prepared, strengths.argmax(axis=1), estimate.signals
+    working = context.dry() if context.options.dereverb else context
+    for frame in (0.5,) if context.hurried else (0.25, 0.5):
+        seconds = frame * context.frame_seconds
+        stft, fitting = working.transformed(seconds, estimate.sources, also=microphones)
+        ears = fitting.white.hearing(fitting.channels.screening.expansion[microphones])
+        spectra = wiener.filtered(fitting.white, stft.analyse(signals).powers(), ears, _ROUNDS)
+        signals = context.signals(stft, spectra)
+    tracks = prepared.restored(signals)
+    for microphone in set(microphones) if not context.options.dereverb else ():
+        owner = np.where(microphones == microphone, strengths[:, microphone], -np.inf).argmax()
+        heard = prepared.block.audio[microphone] / prepared.peak
+        unused = heard - prepared.restored(context.heard(microphone))
+        tracks[owner] += _share(tracks, owner, prepared.rate) * unused
+    return tracks
+
+
+def _share(tracks: np.ndarray, owner: int, rate: float) -> np.ndarray:
+    """Return the owner's share in the rumble and the pauses, which separation never saw."""
+    size = round(_RUMBLE_SECONDS * rate)
+    powers = frame_powers(tracks, size)
+    powers[owner] += 1e-4 * powers.mean() + 1e-30
+    middles = size * (np.arange(powers.shape[1]) + 0.5)
+    return np.interp(np.arange(tracks.shape[1]), middles, powers[owner] / powers.sum(axis=0))

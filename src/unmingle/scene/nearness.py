@@ -1,0 +1,74 @@
+"""Which microphone each talker is nearest to, judged by level, whatever the microphones' gains."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
+
+# Heads and casings cast little shadow in this band, in Hz, so levels there tell of distance.
+_BAND = (150, 800)
+_FRAME_SECONDS, _MOST_FRAMES = 0.064, 300
+# Of a channel's mean level over all talkers, this share is put down to its gain.
+_GAIN_SHARE = 0.7
+_FAR_LOUDER_DB = 7
+
+
+@dataclass(frozen=True)
+class Loudness:
+    """A source's level at each microphone, as sums that add up as more is heard."""
+
+    sums: Any = 0
+    weights: Any = 0
+
+    def __add__(self, other: "Loudness") -> "Loudness":
+        return Loudness(self.sums + other.sums, self.weights + other.weights)
+
+    @property
+    def levels(self) -> np.ndarray:
+        """In dB; NaN at a microphone that was never in use."""
+        return self.sums / np.where(self.weights > 0, self.weights, np.nan)
+
+
+def loudness_of(
+    audio: np.ndarray, signals: np.ndarray, rate: float, used: np.ndarray
+) -> list[Loudness]:
+    """Measure each signal where it stands alone. `used` marks the microphones in `audio`."""
+    size = min(scipy.fft.next_fast_len(round(_FRAME_SECONDS * rate), real=True), audio.shape[1])
+    step, window = max(size // 2, audio.shape[1] // _MOST_FRAMES), np.hanning(size).astype("f4")
+    band = slice(*(round(edge * size / rate) for edge in _BAND))
+    heard, own = (
+        np.abs(scipy.fft.rfft(sliding_window_view(each, size, 1)[:, ::step] * window)[..., band])
+        .reshape(len(each), -1)
+        .astype(float)
+        for each in (audio, signals)
+    )
+    weights = own * (own**2 / (np.sum(own**2, axis=0) + 1e-60)) ** 16 + 1e-30
+    levels = 20 * np.log10(heard + 1e-15)
+    sums = np.zeros((len(signals), len(used)))
+    sums[:, used] = weights @ (levels - levels.mean(axis=0)).T
+    return [Loudness(*each) for each in zip(sums, np.outer(weights.sum(1), used), strict=True)]
+
+
+def claims(levels: np.ndarray) -> np.ndarray:
+    """Return how much each talker stands out at each microphone, given their `levels`."""
+    known = np.isfinite(levels)
+    gains = np.nansum(levels, axis=0) / np.maximum(1, known.sum(axis=0))
+    return np.where(known, levels - _GAIN_SHARE * gains, -np.inf)
+
+
+def own_microphones(levels: np.ndarray) -> bool:
+    """Whether talkers are each far louder at a different microphone. Some may be guests.
+
+    Between two talkers and two microphones, gains and the strength of voices cancel.
+    """
+    strengths = claims(levels)
+    nearest = strengths.argmax(axis=1)
+    owners = {m: np.where(nearest == m, strengths[:, m], -np.inf).argmax() for m in set(nearest)}
+    contrasts = [
+        (levels[one, m] - levels[one, k] + levels[other, k] - levels[other, m]) / 2
+        for (m, one), (k, other) in combinations(owners.items(), 2)
+    ]
+    return bool(contrasts and np.median(np.nan_to_num(contrasts)) >= _FAR_LOUDER_DB)
