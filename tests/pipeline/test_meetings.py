@@ -16,7 +16,7 @@ from mixtures import conversation, error_db
 import unmingle
 from unmingle.cli import main
 from unmingle.io import rttm
-from unmingle.pipeline import blocks, people
+from unmingle.pipeline import blocks, joining
 
 RATE, SECONDS = 8000, 120
 
@@ -190,4 +190,4 @@ def test_a_difference_between_two_blocks_fades_in_without_a_step():
 def test_events_out_of_turn_are_counted_as_by_trying_every_moment(is_first):
     times, marks = np.arange(len(is_first)), np.array(is_first, bool)
     wrong = [np.sum(marks != (times < moment)) for moment in range(len(marks) + 1)]
-    assert people._out_of_turn(times[marks], times[~marks]) == min(*wrong, len(marks) - max(wrong))
+    assert joining._out_of_turn(times[marks], times[~marks]) == min(*wrong, len(marks) - max(wrong))

@@ -31,7 +31,7 @@ class Mixture:
         rng: np.random.Generator,
         speaking: Speaking | None = None,
     ) -> None:
-        self._white = white
+        self._white, self._allowed = white, speaking and speaking.allowed
         self._learning = "bins" if speaking is None else "nothing" if speaking.certain else "frames"
         blocks, frames, channels = len(white.live), white.frames, white.channels
         self.state = Clusters(
@@ -47,6 +47,9 @@ class Mixture:
         else:
             self.state.priors[:] = (speaking.weights / speaking.weights.sum(axis=0)).T + 1e-12
             self.state.posteriors[:] = self.state.priors[..., None]
+            if speaking.odds is not None:
+                self.state.posteriors[:, :, : speaking.odds.shape[2]] *= speaking.odds
+                self.state.posteriors[:] /= self.state.posteriors.sum(axis=2, keepdims=True)
         # The engine wants filters; these stay as they are.
         self.placeholders = tiles.repeated(np.ones((classes, channels)), blocks)
         gaps = np.abs(np.arange(blocks)[:, None] - np.arange(blocks))
@@ -63,6 +66,8 @@ class Mixture:
             sums = state.posteriors.reshape(len(live), -1, LANES) @ live[..., None]
             pooled = self._pooling @ sums[..., 0] / (self._pooling @ live.sum(axis=1))[:, None]
             state.priors[:] = pooled.reshape(state.priors.shape) + _LEAST_PRIOR
+            if self._allowed is not None:
+                state.priors[:, :, : len(self._allowed)] *= self._allowed.T + _LEAST_PRIOR
 
     def align(self) -> None:
         """Put the classes of all bins in one order, and start again from their posteriors."""

@@ -47,6 +47,10 @@ class Stft:
     def frames(self, samples: int) -> int:
         return -(-samples // self.hop) + OVERLAP - 1
 
+    def middles(self, frames: np.ndarray) -> np.ndarray:
+        """Return the sample in the middle of each of these frames."""
+        return (frames + 1) * self.hop - self.size // 2
+
     def analyse(self, audio: np.ndarray, gain: float = 1, centred: bool = False) -> Tiles:
         """Transform audio (channels, samples) times `gain`; if `centred`, less its mean."""
         channels, samples = audio.shape

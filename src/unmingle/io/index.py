@@ -39,6 +39,7 @@ def write_index(folder: Path, index: Mapping[str, Any]) -> None:
 def described(talker: Talker) -> dict[str, Any]:
     """Return a talker's entry in an index, without the file."""
     entry = {key: getattr(talker, key) for key in ("azimuth", "elevation", "confidence", "turns")}
+    entry |= {} if talker.path is None else {"path": talker.path}
     return entry if talker.name is None else {"name": talker.name} | entry
 
 

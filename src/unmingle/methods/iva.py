@@ -1,5 +1,6 @@
 """Methods whose source model ties the bins of a talker together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,18 +18,27 @@ from unmingle.methods.base import Prior, Remedy, RuleName, WithAlignment, WithPr
 
 Variances = Literal["mixture", "unit"] | ArrayLike
 
+_USUAL_RATE = 16000  # for spectra that come without one
 
-def polished(fitting: Fitting, talkers: Tiles, iterations: int = 4) -> Tiles:
-    """Refine talkers with the Wiener filter. Spare microphones allow one more source: the rest."""
-    count, powers = talkers.channels, talkers.powers()
-    if count < fitting.white.channels:
+
+def polished(
+    fitting: Fitting, talkers: Tiles, iterations: int = 4, shares: Callable[[np.ndarray], np.ndarray] | None = None
+) -> Tiles:
+    """Refine talkers with the Wiener filter. Spare microphones allow one more source: the rest.
+
+    `shares` may divide the talkers' powers among more sources, which are then returned.
+    """
+    powers = shares(talkers.powers()) if shares else talkers.powers()
+    count = powers.shape[2]
+    if talkers.channels < fitting.white.channels:
         rest = fitting.white.outputs(fitting.microphone())
-        for talker in range(count):
+        for talker in range(talkers.channels):
             rest.grid[:, :, 0] -= talkers.grid[:, :, talker]
         powers = tiles.copy(np.concatenate([powers, rest.powers()], axis=2))
         del rest
     del talkers
-    return wiener.filtered(fitting.white, powers, fitting.microphone(count), iterations)
+    rate = fitting.channels.rate or _USUAL_RATE
+    return wiener.filtered(fitting.white, powers, fitting.microphone(count), iterations, rate)
 
 
 @dataclass(frozen=True)

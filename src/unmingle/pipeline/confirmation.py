@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from unmingle.pipeline.crossings import untangled
 from unmingle.pipeline.estimate import Context, Estimate
 from unmingle.pipeline.stages.filters import demix
 from unmingle.pipeline.stages.masks import cluster
@@ -26,7 +27,8 @@ _LINGERING, _PER_ONSET, _ALWAYS = 20, 0.17, 0.05
 def _masked(found: list[Found], context: Context) -> Estimate:
     fading = _PER_ONSET * np.exp(-np.arange(5 * _LINGERING) / _LINGERING) / _LINGERING
     weights = np.array([np.convolve(each.activity, fading)[: len(each.activity)] for each in found])
-    return cluster(Estimate((None,) * len(found), Speaking(weights + _ALWAYS, False)), context)
+    speaking, courses = Speaking(weights + _ALWAYS, False), [each.course for each in found]
+    return cluster(Estimate((None,) * len(found), speaking, courses=courses), context)
 
 
 def _pieces(
@@ -46,28 +48,41 @@ def _pieces(
     return (_VOICE - speech).clip(0) * ~noise * (speech < speech.max())
 
 
+def _failing(
+    found: list[Found], estimate: Estimate, scores: np.ndarray, levels: np.ndarray, context: Context
+) -> np.ndarray:
+    """Mark the sources to drop. `scores` are their `speechiness`, and then that of the rest."""
+    new, numbers = [each.known is None for each in found], [each.number for each in found]
+    costs = np.where(new, [each.costs[numbers].min() for each in found], np.inf)
+    doubtful, speech, order = costs < _SURE, scores[:-1], np.arange(len(found))
+    if (babble := doubtful & _submerged(levels) & (scores[-1] > _BABBLE)).any():
+        return babble
+    if doubtful.any() and (pieces := doubtful * _pieces(estimate, speech, levels, context)).any():
+        return order == pieces.argmax()
+    voices = speech >= _VOICE
+    if voices.sum() <= (context.options.talkers or np.inf):
+        return order < 0
+    least = voices & (costs <= min(_UNDENIABLE, costs[voices].min()))
+    return least & (order == np.where(least, speech, np.inf).argmin())
+
+
+def _submerged(levels: np.ndarray) -> np.ndarray:
+    return levels < min(_SUBMERGED, levels.max())
+
+
 def confirmed(found: list[Found], context: Context) -> tuple[Estimate, list[Found]]:
     """Return the masked sources that stand the test, and those of the census that they are."""
     most = len(context.audio) if context.options.choices.get("linear") else len(found)
     found, rate = sorted(found, key=lambda each: -each.activity.sum())[:most], context.prepared.rate
+    estimate = _masked(found, context)
+    if mended := untangled(found, estimate, context):
+        found, estimate = mended, _masked(mended, context)
     while True:
-        estimate, numbers = _masked(found, context), [each.number for each in found]
         scores = speechiness(context.with_rest(estimate.signals), rate)
-        new = np.array([each.known is None for each in found])
-        costs = np.where(new, [each.costs[numbers].min() for each in found], np.inf)
-        doubtful = costs < _SURE
         levels = over_the_floor(estimate.signals, context.heard(), rate)
-        submerged = levels < min(_SUBMERGED, levels.max())
-        failing = doubtful & submerged & (scores[-1] > _BABBLE)
-        if doubtful.any() and not failing.any():
-            pieces = doubtful * _pieces(estimate, scores[:-1], levels, context)
-            failing[pieces.argmax()] = pieces.any()
-        voices = scores[:-1] >= _VOICE
-        if not failing.any() and voices.sum() > (context.options.talkers or np.inf):
-            least = voices & (costs <= min(_UNDENIABLE, costs[voices].min()))
-            failing[np.where(least, scores[:-1], np.inf).argmin()] = least.any()
-        if not failing.any():
+        if not (failing := _failing(found, estimate, scores, levels, context)).any():
             # A faint source's mask lets in the others, so it cannot vouch for a voice.
-            speech = np.where(submerged, scores[:-1].clip(max=_NOISE), scores[:-1])
+            speech = np.where(_submerged(levels), scores[:-1].clip(max=_NOISE), scores[:-1])
             return replace(estimate, speech=speech), found
         found = [each for each, fails in zip(found, failing, strict=True) if not fails]
+        estimate = _masked(found, context)

@@ -1,6 +1,6 @@
 """What a stage takes and returns."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from unmingle.pipeline.prepared import Prepared
 from unmingle.pipeline.seats import Seat
 from unmingle.scene.activity import Speaking
 from unmingle.scene.census import Found
+from unmingle.scene.courses import Course
 
 # A block this long shows who speaks when.
 _AMPLE_SECONDS = 40
@@ -32,6 +33,7 @@ class Estimate:
     speaking: Speaking | None = None
     # (sources, samples) at the reference microphone, at the level and length of `Context.audio`
     signals: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    courses: Sequence[Course] = ()  # of each source's delays, if they are known
     speech: np.ndarray | None = None  # the `speechiness` of the survey's masks
     filters: Outputs | None = None  # that made or match the signals, if a stage has them
     nearby: np.ndarray | None = None  # the signals at their own microphones, as long as the block
@@ -40,6 +42,10 @@ class Estimate:
     @property
     def sources(self) -> int:
         return len(self.seats)
+
+    @property
+    def moving(self) -> bool:
+        return any(course.moves for course in self.courses)
 
     def seated(self, seats: tuple[Seat | None, ...]) -> "Estimate":
         return replace(self, seats=seats)
@@ -59,11 +65,11 @@ class Context:
     options: Options
     tally: Tally
     stretch: float = 1  # of all frame lengths
-    dried: np.ndarray | None = None  # takes the place of the block's audio
+    altered: np.ndarray | None = None  # takes the place of the block's audio
 
     @property
     def audio(self) -> np.ndarray:
-        return self.prepared.without_rumble if self.dried is None else self.dried
+        return self.prepared.without_rumble if self.altered is None else self.altered
 
     @property
     def ample(self) -> bool:
@@ -90,7 +96,7 @@ class Context:
 
     def dry(self) -> "Context":
         """Return it with the audio less its late reverberation."""
-        return replace(self, dried=dry_audio(self.audio, self.prepared.rate))
+        return replace(self, altered=dry_audio(self.audio, self.prepared.rate))
 
     def heard(self, microphone: int | None = None) -> np.ndarray:
         """Return what a microphone heard, or else the reference."""

@@ -1,12 +1,18 @@
 """Describes each block's sources, and says in the end who the talkers and the sounds are."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from unmingle.pipeline.estimate import Context, Estimate
+from unmingle.pipeline.joining import people_in
 from unmingle.pipeline.options import Options
-from unmingle.pipeline.people import Person, people_in
+from unmingle.pipeline.people import Person
 from unmingle.pipeline.seats import Seat, Seating
+from unmingle.scene.courses import Course
 from unmingle.scene.locating import places_of
+from unmingle.scene.onsets import MOST_CHANNELS
+from unmingle.scene.paths import Path, azimuths_of, moments_of
 from unmingle.scene.speech import SPEECH, speechiness
 from unmingle.scene.turns import turns_of
 from unmingle.scene.voices import voice_of
@@ -37,9 +43,21 @@ def describe(estimate: Estimate, context: Context) -> None:
             seat.energy, seat.speech = seat.energy + energy, seat.speech + scores[n] * energy
             seat.places += [places[n]] if places else []
             inside = np.clip(np.add(spoken, block.start / rate), *block.span).reshape(-1, 2)
-            seat.turns += [(start, end) for start, end in inside.tolist() if start < end]
+            turns = [(start, end) for start, end in inside.tolist() if start < end]
+            seat.turns += turns
+            if seat.places:
+                seat.path += _path(seat, moments_of(turns), estimate.courses[n : n + 1], context)
             if seat.sample and seat.voice.frames < _VOICED_FRAMES:
                 seat.voice += voice_of(tracks[n], rate, spoken)
+
+
+def _path(seat: Seat, moments: np.ndarray, courses: Sequence[Course], context: Context) -> Path:
+    """A still talker is located more finely than any course could show."""
+    azimuths = np.full(len(moments), max(seat.places, key=lambda each: each.confidence).azimuth)
+    if courses and courses[0].moves:
+        array, _ = context.prepared.channels.spread(MOST_CHANNELS)[1].geometry("Locating")
+        azimuths = azimuths_of(courses[0].at(moments), array)
+    return list(zip(moments.tolist(), azimuths.tolist(), strict=True))
 
 
 def talkers_and_sounds(
@@ -55,7 +73,7 @@ def talkers_and_sounds(
         for n, seat in enumerate(ranked)
         if seat.speech >= seat.energy * (_MAYBE_SPEECH if n < (told or 0) else SPEECH)
     ]
-    people = people_in(speaking, told, moving=not whole)
+    people = people_in(speaking, told)
     people += [Person((Seat(),)) for _ in range(len(people), told or 0)]
     sounds = sorted(ranked[len(speaking) :], key=lambda seat: -seat.energy)
     return people, [Person((seat,)) for seat in sounds]

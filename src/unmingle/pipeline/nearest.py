@@ -19,8 +19,7 @@ from unmingle.scene.nearness import claims, loudness_of, own_microphones
 
 _COMPACT_METRES = 0.4
 _UNEVEN_DB = 4  # a source's levels differ by less than this on a compact array
-_ROUNDS = 3
-_RUMBLE_SECONDS = 0.1
+_SYLLABLE_SECONDS = 0.1
 
 
 def _possible(options: Options) -> bool:
@@ -64,27 +63,35 @@ def heard_nearby(estimate: Estimate, context: Context, seats: Sequence[Seat]) ->
 
 def _filtered(estimate: Estimate, context: Context, strengths: np.ndarray) -> np.ndarray:
     """Share each microphone out among the sources, so that one who is alone gets all of it."""
-    prepared, microphones, signals = context.prepared, strengths.argmax(axis=1), estimate.signals
-    working = context.dry() if context.options.dereverb else context
-    for frame in (0.5,) if context.hurried else (0.25, 0.5):
+    prepared, microphones = context.prepared, strengths.argmax(axis=1)
+
+    def heard(signals: np.ndarray, working: Context, frame: float, rounds: int) -> np.ndarray:
         seconds = frame * context.frame_seconds
         stft, fitting = working.transformed(seconds, estimate.sources, also=microphones)
         ears = fitting.white.hearing(fitting.channels.screening.expansion[microphones])
-        spectra = wiener.filtered(fitting.white, stft.analyse(signals).powers(), ears, _ROUNDS)
-        signals = context.signals(stft, spectra)
-    tracks = prepared.restored(signals)
-    for microphone in set(microphones) if not context.options.dereverb else ():
+        powers = stft.analyse(signals).powers()
+        spectra = wiener.filtered(fitting.white, powers, ears, rounds, prepared.rate)
+        return context.signals(stft, spectra)
+
+    rounds = 2 if context.hurried else 8
+    if context.options.dereverb:
+        dry = context.dry()
+        return prepared.restored(heard(heard(estimate.signals, dry, 0.25, 2), dry, 0.5, rounds))
+    # The other stages leave out the rumble, but a close microphone's lowest notes are the voice's.
+    signals, whole = heard(estimate.signals, context, 0.25, 2), prepared.centred()
+    expansion = prepared.channels.screening.expansion[microphones].astype(np.float32)
+    signals += _shares(signals, prepared.rate) * (expansion @ (whole - context.audio))
+    tracks = prepared.restored(heard(signals, replace(context, altered=whole), 0.85, rounds))
+    for microphone in set(microphones):  # its owner keeps the room's tone in the pauses
         owner = np.where(microphones == microphone, strengths[:, microphone], -np.inf).argmax()
-        heard = prepared.block.audio[microphone] / prepared.peak
-        unused = heard - prepared.restored(context.heard(microphone))
-        tracks[owner] += _share(tracks, owner, prepared.rate) * unused
+        tracks[owner] += prepared.block.audio[microphone] / prepared.peak
+        tracks[owner] -= prepared.restored(expansion[owner] @ whole)
     return tracks
 
 
-def _share(tracks: np.ndarray, owner: int, rate: float) -> np.ndarray:
-    """Return the owner's share in the rumble and the pauses, which separation never saw."""
-    size = round(_RUMBLE_SECONDS * rate)
-    powers = frame_powers(tracks, size)
-    powers[owner] += 1e-4 * powers.mean() + 1e-30
-    middles = size * (np.arange(powers.shape[1]) + 0.5)
-    return np.interp(np.arange(tracks.shape[1]), middles, powers[owner] / powers.sum(axis=0))
+def _shares(signals: np.ndarray, rate: float) -> np.ndarray:
+    """Return each signal's share in their power, from moment to moment."""
+    size = round(_SYLLABLE_SECONDS * rate)
+    powers = frame_powers(signals, size) + 1e-30
+    middles, times = size * (np.arange(powers.shape[1]) + 0.5), np.arange(signals.shape[1])
+    return np.array([np.interp(times, middles, row) for row in powers / powers.sum(axis=0)], "f4")

@@ -41,6 +41,7 @@ class Prepared:
             marks[start:end] = False
         if marks.sum() >= SHORTEST_SECONDS * self.rate:
             self._keep(marks)
+        self._recorded = audio, list(screening.kept)
         if options.staged and not options.choices.get("linear"):
             self.audio = self.without_rumble
             marks = sounding(self.audio, self.rate)
@@ -57,6 +58,13 @@ class Prepared:
     def seconds(self) -> float:
         return self.audio.shape[1] / self.rate
 
+    def clock(self, samples: np.ndarray) -> np.ndarray:
+        """Return when in the recording each of these samples of `audio` was heard, in seconds."""
+        starts, ends = _runs(self._kept).T
+        before = np.cumsum(ends - starts) - (ends - starts)
+        cut = (starts - before)[np.searchsorted(before, samples, "right").clip(1) - 1]
+        return (self.block.start + samples + cut) / self.rate
+
     def shortened(self, signals: np.ndarray) -> np.ndarray:
         """Cut the same out of signals that are as long as the block."""
         return signals if self._kept.all() else np.compress(self._kept, signals, axis=-1)
@@ -70,6 +78,11 @@ class Prepared:
             whole[..., start:end] = signals[..., done : done + end - start]
             done += end - start
         return whole
+
+    def centred(self) -> np.ndarray:
+        """Return the audio at unit level, with its rumble but without any offset."""
+        audio = self.shortened(self._recorded[0])[self._recorded[1]] / self.peak
+        return (audio - audio.mean(axis=1, keepdims=True, dtype=float)).astype(np.float32)
 
     @cached_property
     def without_rumble(self) -> np.ndarray:

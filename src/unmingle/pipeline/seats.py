@@ -1,18 +1,18 @@
 """The places in the room that sound has come from, recognised from block to block."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from unmingle.bss.alignment import best_orders
 from unmingle.pipeline.prepared import Prepared
 from unmingle.scene.census import Found, census
+from unmingle.scene.courses import Course
+from unmingle.scene.delays import delays_of
 from unmingle.scene.locating import Place
 from unmingle.scene.nearness import Loudness
 from unmingle.scene.onsets import (
-    MOST_BINS,
     MOST_CHANNELS,
     Onsets,
     in_sequence,
@@ -20,6 +20,7 @@ from unmingle.scene.onsets import (
     transform_for,
 )
 from unmingle.scene.voices import Voice
+from unmingle.scene.walkers import followed
 
 _KEPT_ONSETS, _REMEMBERED_SEATS = 1000, 16
 _AKIN = 0.6  # two seats that cost less than this to merge are almost alike
@@ -27,30 +28,31 @@ _AKIN = 0.6  # two seats that cost less than this to merge are almost alike
 
 @dataclass(eq=False)
 class Seat:
-    """One place, and what has been heard from it."""
+    """One place, and what has been heard from it. It goes along with somebody heard to move."""
 
     sample: Onsets | None = None  # on all the microphones: it shows when the seat is heard again
-    crosses: Any = 0  # (bins, pairs of channels): summed phase differences at onsets
+    courses: list[Course] = field(default_factory=list)  # of delays: one from each block
     kin: set["Seat"] = field(default_factory=set)
     turns: list[tuple[float, float]] = field(default_factory=list)
     voice: Voice = field(default_factory=Voice)
     places: list[Place] = field(default_factory=list)
+    path: list[tuple[float, float]] = field(default_factory=list)
     loudness: Loudness = field(default_factory=Loudness)
     # The energy that was taken at each microphone, as its nearest.
     microphones: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
     energy: float = 0
     speech: float = 0  # the part of `energy` that sounded like speech
 
-    def hear(self, onsets: Onsets) -> None:
+    def hear(self, onsets: Onsets, course: Course) -> None:
         """Renew up to half of the sample, so that the seat follows small shifts."""
+        if course.moves or (self.courses and self.courses[-1].moves):
+            self.places = []
+        if course.moves:
+            self.sample = None
         earlier = self.sample or onsets[:0]
         fresh = onsets[: max(_KEPT_ONSETS // 2, _KEPT_ONSETS - len(earlier))]
         self.sample = in_sequence([fresh, earlier])[:_KEPT_ONSETS]
-        first, second = np.triu_indices(onsets.vectors.shape[1], 1)
-        crosses = np.zeros((MOST_BINS, len(first)), np.complex64)
-        phases = np.sign(onsets.vectors[:, first] * onsets.vectors[:, second].conj())
-        np.add.at(crosses, onsets.bins, phases)
-        self.crosses += crosses
+        self.courses.append(course)
 
 
 class Seating:
@@ -64,7 +66,7 @@ class Seating:
         self.seats += (added := tuple(Seat() for _ in range(count)))
         return added
 
-    def census(self, prepared: Prepared, told: int) -> list[Found]:
+    def census(self, prepared: Prepared, told: int, tracking: bool = True) -> list[Found]:
         """Return the sources in a block. Until so many seats are known, it looks harder."""
         rows, channels = prepared.channels.spread(MOST_CHANNELS)
         samples = [
@@ -75,8 +77,15 @@ class Seating:
             for each in samples
         ]
         onsets = onsets_in(prepared.without_rumble[rows], prepared.rate)
-        frames = transform_for(prepared.rate).frames(prepared.audio.shape[1])
-        return census(onsets, frames, samples, 0 if self.seats else told)
+        stft = transform_for(prepared.rate)
+        frames, spacing = stft.frames(prepared.audio.shape[1]), prepared.rate / stft.size
+        found = [
+            replace(each, course=Course.still(delays_of(each.sample, spacing)))
+            for each in census(onsets, frames, samples, 0 if self.seats else told)
+        ]
+        if not tracking:
+            return found
+        return followed(found, onsets, spacing, prepared.clock(stft.middles(np.arange(frames))))
 
     def seat(self, found: list[Found], prepared: Prepared) -> tuple[Seat, ...]:
         """Return the seats of the sources from the last `census`, and add those that are new."""
@@ -87,7 +96,9 @@ class Seating:
         for seat, each in zip(heard, found, strict=True):
             vectors = np.zeros((len(each.sample), len(block.audio)), np.complex64)
             vectors[:, kept] = each.sample.vectors
-            seat.hear(Onsets(each.sample.bins, each.sample.frames, vectors))
+            delays = np.zeros((len(each.course.times), len(block.audio)))
+            delays[:, kept] = each.course.positions
+            seat.hear(replace(each.sample, vectors=vectors), replace(each.course, positions=delays))
             seat.kin.update(other for n, other in numbered.items() if each.costs[n] < _AKIN)
         self.seats = [*(seat for seat in self.seats if seat not in heard), *heard]
         return heard

@@ -21,6 +21,7 @@ class Situation(Flag):
     CROWDED = auto()  # more sources than microphones
     ROOMY = auto()  # two microphones for each source
     IN_TURNS = auto()
+    MOVING = auto()
     GUIDED = auto()
     DRY = auto()
     LINEAR = auto()
@@ -54,6 +55,7 @@ def survey(context: Context, seating: Seating) -> tuple[Estimate, Situation]:
         Situation.IN_TURNS: timed
         and several
         and overlap(estimate.signals, prepared.rate) < _IN_TURNS,
+        Situation.MOVING: estimate.moving,
         Situation.GUIDED: options.guide,
         Situation.DRY: options.dereverb,
         Situation.LINEAR: options.choices.get("linear"),
@@ -82,7 +84,7 @@ def _for_named_method(context: Context, seating: Seating) -> Estimate:
     """Such a method returns every source, in an order that only its outputs will show."""
     options, prepared = context.options, context.prepared
     limited, whole = options.preset.needs_microphones(), prepared.block.whole
-    found = [] if whole and options.count else seating.census(prepared, options.count or 0)
+    found = [] if whole and options.count else seating.census(prepared, options.count or 0, False)
     count = options.count if whole else options.preset.implied_talkers()
     count = count or min(max(len(found), whole), len(prepared.audio) if limited else len(found) + 1)
     if count:

@@ -12,6 +12,8 @@ class Speaking(NamedTuple):
 
     weights: np.ndarray  # (talkers, times), from 0 to 1
     certain: bool  # or else only a first guess
+    odds: np.ndarray | None = None  # a grid [block, frame, talker]: a second cue to start from
+    allowed: np.ndarray | None = None  # like `weights`: false where a talker cannot be heard
 
 
 def frame_powers(signals: np.ndarray, size: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from unmingle.scene.courses import Course
 from unmingle.scene.onsets import Onsets, in_sequence
 from unmingle.scene.topics import GROUP, Topics
 
@@ -22,6 +23,7 @@ _POSSIBLE = 0.12
 _STRETCH_FRAMES = 1500
 _PART_FRAMES = 12_000  # more are taken part by part, or proposals would be too many to compare
 _SAMPLE, _ALL_SAMPLES = 1500, 12_000  # onsets of one source, and of all that are compared
+_NOWHERE = Course.still(np.zeros(0))
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Found:
     number: int  # among the known sources, and then the new
     known: int | None
     costs: np.ndarray  # of merging it with each number
+    course: Course = _NOWHERE  # of its delays
 
 
 def _merged(shares: np.ndarray, pairs: Sequence[tuple[int, int]]) -> np.ndarray:
@@ -65,7 +68,7 @@ def _fewest(
         shares = fewer
 
 
-def _sample(onsets: Onsets, leading: np.ndarray, size: int) -> Onsets:
+def leading_sample(onsets: Onsets, leading: np.ndarray, size: int = _SAMPLE) -> Onsets:
     """Draw runs of the frames that a source is `leading` in."""
     own = np.flatnonzero(leading[onsets.frames])
     lots = np.random.default_rng(0).permutation(len(leading))[onsets.frames[own] // 8]
@@ -115,7 +118,7 @@ def _in_part(onsets: Onsets, frames: int, known: Sequence[Onsets], wanted: int) 
             costs = table if len(table) == len(activities) else costs
     if len(activities) > seats and distinct < DISTINCT:
         size = min(_SAMPLE, _ALL_SAMPLES // len(activities))
-        proposed = [_sample(onsets, each, size) for each in _leading(activities)[seats:]]
+        proposed = [leading_sample(onsets, each, size) for each in _leading(activities)[seats:]]
         if sum(map(len, [*known, *proposed])) < GROUP:
             return []
         topics, origins = _labelled([*known, *proposed])
@@ -128,7 +131,7 @@ def _in_part(onsets: Onsets, frames: int, known: Sequence[Onsets], wanted: int) 
     # A known source is always given a few strays, so it must be clearly there.
     clear = np.sum(activities * (activities > _CLEAR * activities.sum(axis=0)), axis=1) > _A_WORD
     return [
-        Found(activity, _sample(onsets, leading, _SAMPLE), n, n if n < seats else None, costs[n])
+        Found(activity, leading_sample(onsets, leading), n, n if n < seats else None, costs[n])
         for n, (activity, leading) in enumerate(zip(activities, _leading(activities), strict=True))
         if (clear[n] if n < seats else leading.any())
     ]

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from unmingle.core import checks
 from unmingle.core.errors import InputError
 from unmingle.scene.geometry import Array, gap
+from unmingle.scene.paths import Path, seconds_near
 
 # The furthest that a talker may stand from a direction asked for.
 _NEAR_DEGREES = 20
@@ -28,6 +29,8 @@ class Talker:
     """How well one wave from there fits the direct sound: 0 is chance, and 1 is exactly."""
     name: str | None = None
     """From a guide."""
+    path: Path | None = None
+    """With an array: (seconds, azimuth) for each half second of their speech."""
     channel: int | None = None
     """The microphone, from 0, that the track is taken at, if each talker has their nearest."""
 
@@ -62,20 +65,30 @@ def checked_angles(toward: ArrayLike | None, array: Array | None) -> np.ndarray 
     return angles
 
 
-def matches(azimuths: np.ndarray, toward: np.ndarray, array: Array) -> np.ndarray:
-    """Return a different talker for each direction, the closest first served; -1 for nobody."""
-    gaps = np.nan_to_num(gap(array.folded(toward)[:, None], azimuths), nan=np.inf)
-    chosen = np.full(len(toward), -1)
-    while gaps.min(initial=np.inf) <= _NEAR_DEGREES:
-        wanted, talker = np.unravel_index(gaps.argmin(), gaps.shape)
-        chosen[wanted], gaps[wanted], gaps[:, talker] = talker, np.inf, np.inf
+def _served(costs: np.ndarray) -> np.ndarray:
+    """Return a different column for each row, the cheapest first; -1 where all are infinite."""
+    chosen = np.full(len(costs), -1)
+    while np.isfinite(costs).any():
+        wanted, talker = np.unravel_index(costs.argmin(), costs.shape)
+        chosen[wanted], costs[wanted], costs[:, talker] = talker, np.inf, np.inf
     return chosen
 
 
+def matches(azimuths: np.ndarray, toward: np.ndarray, array: Array) -> np.ndarray:
+    """Return a different talker for each direction, the closest first served; -1 for nobody."""
+    gaps = gap(array.folded(toward)[:, None], azimuths)
+    return _served(np.where(gaps <= _NEAR_DEGREES, gaps, np.inf))
+
+
 def nearest(talkers: Sequence[Talker], toward: np.ndarray, array: Array) -> list[int]:
-    """Return the `matches`, and insist on one for every direction."""
-    azimuths = np.array([each.azimuth for each in talkers], float)
-    chosen = matches(azimuths, toward, array)
+    """Return who spoke the longest from each direction, and insist on one for every direction."""
+    azimuths, wanted = np.array([each.azimuth for each in talkers], float), array.folded(toward)
+    costs = np.full((len(toward), len(talkers)), np.inf)
+    for n, talker in enumerate(talkers):
+        path = talker.path or [(0, azimuths[n])]
+        near = np.any(gap(wanted[:, None], [azimuth for _, azimuth in path]) <= _NEAR_DEGREES, 1)
+        costs[near, n] = -seconds_near(path, wanted[near])
+    chosen = _served(costs)
     if (chosen < 0).any():
         others, empty = " else" if (chosen >= 0).any() else "", toward[chosen < 0][0]
         standing = ", ".join(f"{a:.0f}" for a in np.sort(azimuths[np.isfinite(azimuths)]))

@@ -1,4 +1,4 @@
-"""A rough description of a voice: enough to tell a neighbour from somebody who has moved."""
+"""A rough description of a voice, by its mean cepstrum: enough to tell who has moved."""
 
 from dataclasses import dataclass, field
 
@@ -6,62 +6,51 @@ import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
-_FRAME_SECONDS, _MOST_FRAMES = 0.04, 400
-_PITCHES = 65, 400  # Hz
-_VOICED = 0.6  # the autocorrelation at the period
-_EDGES = np.geomspace(300, 4100, 17) - 200  # of bands, in Hz
-# The usual differences between two samples of one voice: in log pitch, and in dB.
-_PITCH_SPREAD, _COLOUR_SPREAD = 0.08, 1.5
-# With this many frames, a description is as uncertain again.
-_FEW_FRAMES = 100
+_FRAME_SECONDS, _MOST_FRAMES, _QUIET_PERCENT = 0.04, 1500, 35
+_EDGES, _COEFFICIENTS = np.geomspace(800, 8300, 34) - 700, 19  # of bands, in Hz
+# The squared distance between two long samples of one voice, and what two voices add to that.
+_SAME, _OTHER = 1.1, 4
+_CHANCE = 180  # what a sample adds, times its number of frames
+_FREEDOM = 12  # the degrees of freedom of that distance
 
 
 @dataclass(frozen=True)
 class Voice:
-    """Sums over voiced frames, which add up as more is heard."""
+    """Sums over loud frames, which add up as more is heard."""
 
     frames: int = 0
-    pitch: float = 0  # in log Hz
-    colour: np.ndarray = field(default_factory=lambda: np.zeros(len(_EDGES) - 1))  # dB by band
+    moments: np.ndarray = field(default_factory=lambda: np.zeros((2, _COEFFICIENTS)))
 
     def __add__(self, other: "Voice") -> "Voice":
-        return Voice(
-            self.frames + other.frames, self.pitch + other.pitch, self.colour + other.colour
-        )
+        return Voice(self.frames + other.frames, self.moments + other.moments)
 
-    def distance(self, other: "Voice") -> float:
-        """Return about one for the same voice, or where too little is known; more for two."""
+    def unlikeness(self, other: "Voice") -> float:
+        """Return the log odds that these are two people's; about zero if too little is known."""
         if not (self.frames and other.frames):
-            return 1
-        pitch = (self.pitch / self.frames - other.pitch / other.frames) / _PITCH_SPREAD
-        colour = np.std(self.colour / self.frames - other.colour / other.frames) / _COLOUR_SPREAD
-        doubt = 1 + _FEW_FRAMES / min(self.frames, other.frames)
-        return float(np.sqrt((pitch**2 + colour**2) / (2 * doubt)))
+            return 0
+        means, squares = np.stack([self.moments / self.frames, other.moments / other.frames], 1)
+        spread = [self.frames, other.frames] @ (squares - means**2) / (self.frames + other.frames)
+        distance = np.sum((means[0] - means[1]) ** 2 / (spread + 1e-3))
+        same = _SAME + _CHANCE / self.frames + _CHANCE / other.frames
+        ratio = 1 + _OTHER / same
+        return float(_FREEDOM / 2 * (distance / same * (1 - 1 / ratio) - np.log(ratio)))
 
 
 def voice_of(signal: np.ndarray, rate: float, turns: list[tuple[float, float]]) -> Voice:
-    """Describe the louder half of the frames that lie within turns, given in seconds."""
-    size = round(_FRAME_SECONDS * rate)
+    """Describe the louder frames that lie within turns, given in seconds."""
+    size = scipy.fft.next_fast_len(round(_FRAME_SECONDS * rate), real=True)
     starts = np.concatenate(
         [[], *(np.arange(a * rate, b * rate - size, size // 2) for a, b in turns)]
     )
     starts = starts[starts <= len(signal) - size].astype(int)
     if not len(starts):
         return Voice()
-    frames = sliding_window_view(signal, size)[starts[:: 1 + len(starts) // (2 * _MOST_FRAMES)]]
+    frames = sliding_window_view(signal, size)[starts[:: 1 + len(starts) // _MOST_FRAMES]]
     levels, window = np.vecdot(frames, frames), np.hanning(size).astype(np.float32)
-    powers = np.abs(scipy.fft.rfft(frames[levels >= np.median(levels)] * window, 2 * size)) ** 2
-    frequencies = scipy.fft.rfftfreq(2 * size, 1 / rate)
-
-    # The square root flattens the formants, which would otherwise pass for a pitch.
-    correlations = scipy.fft.irfft(np.sqrt(powers) * (frequencies < 1500))
-    lags = np.arange(round(rate / _PITCHES[1]), round(rate / _PITCHES[0]))
-    periodic = correlations[:, lags] / (correlations[:, :1] + 1e-30)
-    taper = scipy.fft.irfft(np.abs(scipy.fft.rfft(window, 2 * size)) ** 2)
-    voiced = (periodic * taper[0] / taper[lags]).max(axis=1) > _VOICED
-    if not voiced.any():
-        return Voice()
-    pitch = np.median(np.log(rate / lags[periodic[voiced].argmax(axis=1)]))
-    bands = np.digitize(frequencies, _EDGES) == np.arange(1, len(_EDGES))[:, None]
-    colour = 10 * np.log10(powers[voiced] @ bands.T + 1e-20)
-    return Voice(int(voiced.sum()), float(pitch * voiced.sum()), colour.sum(axis=0))
+    frames = frames[levels > np.percentile(levels, _QUIET_PERCENT)]
+    frequencies, edges = scipy.fft.rfftfreq(size, 1 / rate), sliding_window_view(_EDGES, 3)
+    bands = np.array([np.interp(frequencies, each, [0, 1, 0]) for each in edges], np.float32)
+    powers = np.abs(scipy.fft.rfft(frames * window)) ** 2 @ bands.T
+    powers += 1e-7 * powers.sum(axis=1, keepdims=True) + 1e-30
+    cepstra = scipy.fft.dct(np.log(powers, dtype=float), norm="ortho")[:, 1 : 1 + _COEFFICIENTS]
+    return Voice(len(frames), np.sum([cepstra, cepstra**2], axis=1))

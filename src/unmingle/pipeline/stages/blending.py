@@ -1,4 +1,4 @@
-"""Falls back on masks in the bands where filters fail, as they do when somebody sways."""
+"""Falls back on the masks so far in the bands where filters fail, as they do when somebody sways."""
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def _unexplained(signals: np.ndarray, context: Context, stft: Stft) -> np.ndarra
     return (excess / (total + 1e-30))[len(band) // 2 :][: stft.bins]
 
 
-def blend(filters: Stages, polish: Stages, masks: Stages) -> Stage:
+def blend(filters: Stages, polish: Stages) -> Stage:
     """Still sources are the same filter of the microphones throughout, and add up to them."""
 
     def run(estimate: Estimate, context: Context) -> Estimate:
@@ -37,7 +37,7 @@ def blend(filters: Stages, polish: Stages, masks: Stages) -> Stage:
         misfit = _unexplained(filtered.signals, context, stft)
         signals = chain(polish)(filtered, context).signals
         del filtered
-        change = stft.analyse(chain(masks)(estimate, context).signals - signals)
+        change = stft.analyse(estimate.signals - signals)
         change.grid[:] *= tiles.to_lanes(misfit / (misfit + _AS_GOOD_AS_MASKS))[:, None, :, None]
         return estimate.improved(signals + context.signals(stft, change))
 

@@ -1,0 +1,53 @@
+"""Where a source is, told by when its sound reaches each microphone. That needs no array.
+
+Delays are in seconds, one for each microphone, and add up to zero.
+"""
+
+import numpy as np
+import scipy.fft
+
+from unmingle.scene.onsets import MOST_BINS, Onsets
+
+# Microphones that sound takes longer to cross hear no plane wave.
+COMPACT_SECONDS = 0.0012
+_UPSAMPLING = 64
+_FINEST_SECONDS = 5e-5  # a smaller array cannot be read more finely for being small
+
+
+def delays_of(onsets: Onsets, spacing: float) -> np.ndarray:
+    """Return the delays of one source's onsets, whose bins are `spacing` Hz apart."""
+    channels, size = onsets.vectors.shape[1], _UPSAMPLING * MOST_BINS
+    first, second = np.triu_indices(channels, 1)
+    crosses = np.zeros((MOST_BINS, len(first)), np.complex64)
+    phases = np.sign(onsets.vectors[:, first] * onsets.vectors[:, second].conj())
+    np.add.at(crosses, onsets.bins, phases)
+    # Echoes drag the low bins toward no delay, so the high ones lead.
+    crosses *= np.arange(MOST_BINS)[:, None] / (np.sqrt(np.abs(crosses)) + 1e-9)
+    peaks = scipy.fft.ifft(crosses, size, axis=0).real.argmax(axis=0)
+    gaps = np.zeros((channels, channels))
+    gaps[first, second] = scipy.fft.fftfreq(size, spacing)[peaks]
+    return (gaps - gaps.T).mean(axis=1)
+
+
+def radius_of(delays: np.ndarray) -> float:
+    """Return the length of the delays of any source, judging by some (sources, microphones)."""
+    return max(np.linalg.norm(delays, axis=1).max(), _FINEST_SECONDS * delays.shape[1] ** 0.5)
+
+
+def _odds(sums: np.ndarray) -> np.ndarray:
+    """Turn means of aligned phases into odds, which are about one for a fit by chance."""
+    odds = np.abs(sums)
+    np.divide(0.6, 1.1 - odds * odds, out=odds)
+    return odds * odds * odds
+
+
+def plane_wave_odds(phases: np.ndarray, frequencies: np.ndarray, delays: np.ndarray) -> np.ndarray:
+    """Return how well unit `phases` (bins, channels, points) fit: (bins, delays, points)."""
+    turns = (2j * np.pi * frequencies[:, None, None] * delays).astype(np.complex64)
+    return _odds(np.exp(turns) / delays.shape[1] @ phases)
+
+
+def odds_of(onsets: Onsets, spacing: float, delays: np.ndarray) -> np.ndarray:
+    """Return how well each onset fits its own row of `delays`."""
+    turns = (2j * np.pi * spacing * onsets.bins[:, None] * delays).astype(np.complex64)
+    return _odds(np.mean(np.exp(turns) * np.sign(onsets.vectors), axis=1))
