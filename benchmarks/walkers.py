@@ -73,7 +73,9 @@ def turned(rng):
     count, moment, turn = rng.integers(2, 4), rng.uniform(6, 10), np.radians(40)
     azimuths = rng.uniform(0, 360) + 360 / count * np.arange(count) + rng.uniform(-20, 20, count)
     cosine, sine = np.cos(turn), np.sin(turn)
-    room.microphones = np.vstack([TABLE, TABLE @ [[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]]])
+    room.microphones = np.vstack(
+        [TABLE, TABLE @ [[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]]]
+    )
     later, images = np.arange(room.samples) > moment * RATE, []
     for clip, azimuth in zip(room.voices(count), azimuths, strict=True):
         before, after = np.split(room.heard(room.excerpt(clip), [place(azimuth, 1.3)]), 2)

@@ -54,3 +54,15 @@ def leakage_db(demixed, mixing):
 
 def error_db(actual, expected):
     return 20 * np.log10(np.linalg.norm(actual - expected) / np.linalg.norm(expected) + 1e-30)
+
+
+def walking(ways, seconds, channels=4, rate=16000):
+    """Return a mixture and its talkers, given each one's way as points (seconds, azimuth)."""
+    times, rng = np.arange(round(seconds * rate)) / rate, np.random.default_rng(0)
+    images = np.zeros((len(ways), channels, len(times)))
+    for talker, way in enumerate(ways):
+        at = np.interp(times, *np.transpose(way))
+        for azimuth in range(5 * int(at.min() // 5), int(at.max()) + 5, 5):
+            share = (1 - np.abs(at - azimuth) / 5).clip(0)
+            images[talker] += share * heard.__wrapped__(azimuth, talker, seconds, channels, rate)
+    return images.sum(axis=0) + 3e-4 * rng.standard_normal(images.shape[1:]), images[:, 0]

@@ -22,7 +22,10 @@ _USUAL_RATE = 16000  # for spectra that come without one
 
 
 def polished(
-    fitting: Fitting, talkers: Tiles, iterations: int = 4, shares: Callable[[np.ndarray], np.ndarray] | None = None
+    fitting: Fitting,
+    talkers: Tiles,
+    iterations: int = 4,
+    shares: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Tiles:
     """Refine talkers with the Wiener filter. Spare microphones allow one more source: the rest.
 

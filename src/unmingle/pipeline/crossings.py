@@ -19,14 +19,21 @@ _HEARD_SECONDS = 15
 
 def _meetings(first: Course, second: Course, radius: float) -> np.ndarray:
     """Return the start and end of each time that two were together, with both heard either side."""
-    times = np.arange(max(first.times[0], second.times[0]), min(first.times[-1], second.times[-1]), 0.1)
+    times = np.arange(
+        max(first.times[0], second.times[0]), min(first.times[-1], second.times[-1]), 0.1
+    )
     near = np.linalg.norm(first.at(times) - second.at(times), axis=1) < _MEETING * radius
     runs = np.flatnonzero(np.diff(near, prepend=False, append=False)).reshape(-1, 2)
     return times[runs[(runs[:, 0] > 0) & (runs[:, 1] < len(times))]]
 
 
 def _swapped(
-    pair: list[Found], signals: np.ndarray, start: float, end: float, radius: float, context: Context
+    pair: list[Found],
+    signals: np.ndarray,
+    start: float,
+    end: float,
+    radius: float,
+    context: Context,
 ) -> bool:
     """Whether each went on after a meeting more like the other before it."""
     rate, offset = context.prepared.rate, context.prepared.block.start / context.prepared.rate
@@ -36,7 +43,10 @@ def _swapped(
 
     before, after = [], []
     for signal, course in zip(signals, (each.course for each in pair), strict=True):
-        coming, going = course[course.times < start].heading(-1), course[course.times >= end].heading(0)
+        coming, going = (
+            course[course.times < start].heading(-1),
+            course[course.times >= end].heading(0),
+        )
         before.append((coming[1] / radius, voice(signal, start - _HEARD_SECONDS, start)))
         after.append((going[1] / radius, voice(signal, end, end + _HEARD_SECONDS)))
     doubts = np.array(

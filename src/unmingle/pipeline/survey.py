@@ -22,7 +22,7 @@ class Situation(Flag):
     ROOMY = auto()  # two microphones for each source
     IN_TURNS = auto()
     MOVING = auto()
-    GUIDED = auto()
+    NOISY = auto()  # a source is no talker
     DRY = auto()
     LINEAR = auto()
     HURRIED = auto()
@@ -56,7 +56,7 @@ def survey(context: Context, seating: Seating) -> tuple[Estimate, Situation]:
         and several
         and overlap(estimate.signals, prepared.rate) < _IN_TURNS,
         Situation.MOVING: estimate.moving,
-        Situation.GUIDED: options.guide,
+        Situation.NOISY: estimate.speech is not None and estimate.speech.min() < SPEECH,
         Situation.DRY: options.dereverb,
         Situation.LINEAR: options.choices.get("linear"),
         Situation.HURRIED: context.hurried,

@@ -7,7 +7,9 @@ import numpy as np
 
 # The pace is read from so many seconds, and is taken to be kept up for as long in silence.
 _PACE_SECONDS = 2.5
-_STEADYING = 0.06  # square seconds: it draws the pace toward none where there is little to go on
+_A_SYLLABLE = 100  # in weight
+_STEADYING = 0.2  # square seconds: it draws the pace toward none where there is little to go on
+_CURVING = 0.25  # a way may stray from a straight line by this share of its length
 _SMOOTHING_SECONDS = 0.5
 _MOST_COMPARED = 500
 
@@ -65,7 +67,8 @@ class Course:
         lags, weights = lags[near], self.weights[near] / self.weights[near].sum()
         centre = weights @ lags
         spread = weights * (lags - centre)
-        velocity = spread @ self.positions[near] / (spread @ lags + _STEADYING)
+        steadying = _STEADYING * (0.1 + 1 / self.weights[near].sum() * _A_SYLLABLE)
+        velocity = spread @ self.positions[near] / (spread @ lags + steadying)
         return weights @ self.positions[near] - centre * velocity, velocity
 
     def landmarks(self, reach: float) -> np.ndarray:
@@ -89,4 +92,5 @@ def leap(earlier: Course, later: Course, seconds: float) -> float:
     (start, leaving), (end, arriving) = earlier.heading(-1), later.heading(0)
     shares = np.linspace(0, 1, 9)[:, None]
     onward, back = carried(leaving, seconds * shares), carried(arriving, seconds * (1 - shares))
-    return float(np.linalg.norm(start + onward - end + back, axis=1).min())
+    missed, guessed = np.linalg.norm([start + onward - end + back, onward + back], axis=2)
+    return float(max(0, np.min(missed - _CURVING * guessed)))

@@ -13,7 +13,7 @@ from unmingle.scene.fixes import A_FIX, ONE_PLACE
 A_WORD = 300  # the weight of its fixes
 _LONGEST_SILENCE = 4  # seconds for which a walker's pace says where they are
 _SETTING_OFF = 0.16  # the pace, each second, of one who starts or stops in silence
-_SHORTEST_WALK = 0.4
+_SHORTEST_WALK, _A_WALK = 0.4, 14  # its length, and the evidence for it
 _RECENT_FIXES, _MOST_TRACKS = 16, 40
 
 
@@ -65,7 +65,7 @@ def _apart(first: Course, second: Course) -> float:
     """Return less than one for tracks of one source. The second begins later."""
     silence = second.times[0] - first.times[-1]
     if silence > 0:
-        return leap(first, second, silence) / _leeway(silence)
+        return leap(first, second, silence) / _leeway(silence + 0.5)
     both = second[second.times <= first.times[-1]]
     gaps = np.linalg.norm(both.positions - first.at(both.times), axis=1)
     return float(np.average(gaps, weights=both.weights) / _leeway(0.5))
@@ -85,17 +85,17 @@ def tracks_of(steps: Iterable[Course]) -> list[Course]:
 
 def has_moved(track: Course) -> bool:
     """Whether it was heard all along some way. Neighbours in turn are heard only at its ends."""
-    return any(_walks(*track.around(seconds)).any() for seconds in (1, 2, 4, 8))
+    return any(_walking(*track.around(seconds)).max() > _A_WALK for seconds in (1, 2, 4, 8))
 
 
-def _walks(lags: np.ndarray, positions: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return whether each row of fixes lies along a line, at an even pace."""
-    shares = weights / weights.sum(axis=1, keepdims=True)
-    lags = lags - np.vecdot(shares, lags)[:, None]
-    offsets, spread = positions - shares[:, None] @ positions, np.vecdot(shares, lags**2) + 1e-9
-    velocities = (shares * lags)[:, None] @ offsets / spread[:, None, None]
-    steady = np.sum(velocities**2, axis=(1, 2)) * spread  # the variance that the line explains
-    scatter = np.vecdot(shares, np.sum(offsets**2, axis=2)) - steady
-    halfway = weights * (np.abs(np.vecdot(offsets, velocities)).T < steady / spread**0.5 / 2).T
-    heard = (halfway.sum(axis=1) > A_WORD / 2) & (np.count_nonzero(halfway, axis=1) > 2)
-    return heard & (steady > _SHORTEST_WALK**2 / 12) & (scatter < steady / 6)
+def _walking(lags: np.ndarray, positions: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return how much better each row of fixes fits an even walk than any two places in turn."""
+    totals = weights.sum(axis=1)
+    shares = weights / totals[:, None]
+    lags, offsets = lags - np.vecdot(shares, lags)[:, None], positions - shares[:, None] @ positions
+    # The variances that the two explain.
+    even = np.sum(((shares * lags)[:, None] @ offsets) ** 2, axis=(1, 2))
+    even /= np.vecdot(shares, lags**2) + 1e-9
+    early, pulls = shares.cumsum(axis=1), np.cumsum(shares[..., None] * offsets, axis=1)
+    stepped = np.max(np.sum(pulls**2, axis=2) / (np.abs(early * (1 - early)) + 1e-6), axis=1)
+    return totals * (even - stepped) * (even > _SHORTEST_WALK**2 / 12)

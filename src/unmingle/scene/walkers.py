@@ -34,6 +34,8 @@ def followed(found: list[Found], onsets: Onsets, spacing: float, times: np.ndarr
     moving = np.array([track in walks for track in tracks])
     sat, walked = held[~moving].max(axis=0, initial=0), held[moving].sum(axis=0)
     staying = sat >= np.minimum(A_WORD, walked / 4)
+    if staying.all():  # then it only strayed from one neighbour to the next
+        return found
     sitters = [each for each, stays in zip(found, staying, strict=True) if stays]
     smooth = [walk.smoothed() for walk in walks]
     courses = [replace(each, positions=each.positions @ plane.axes) for each in smooth]

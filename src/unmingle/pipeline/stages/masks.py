@@ -29,11 +29,10 @@ def _odds(stft: Stft, delays: np.ndarray, context: Context) -> np.ndarray | None
 
 
 def cluster(estimate: Estimate, context: Context) -> Estimate:
-    """Start afresh, or from what is known of who speaks when and from where."""
+    """Start from what is known of who speaks when and from where."""
     stft, fitting = context.transformed(_FRAME_SECONDS, estimate.sources)
+    assert estimate.speaking
     iterations = 16 if context.hurried else 28
-    if estimate.speaking is None:
-        return estimate.improved(context.signals(stft, Cacgmm().cluster(fitting, iterations)))
     weights, legs = estimate.speaking.weights, Legs(estimate, _LEG)
     middles = stft.middles(np.arange(fitting.white.frames)).clip(0, context.audio.shape[1] - 1)
     shares = legs.shares(context.prepared.clock(middles))
@@ -45,7 +44,3 @@ def cluster(estimate: Estimate, context: Context) -> Estimate:
     )
     masked = Cacgmm().cluster(replace(fitting, sources=len(weights)), iterations, speaking)
     return estimate.improved(context.signals(stft, masked, legs.summing(masked)))
-
-
-def restart(estimate: Estimate, context: Context) -> Estimate:
-    return estimate.improved(cluster(Estimate(estimate.seats), context).signals)
