@@ -11,12 +11,18 @@ scene = cache(synthetic.scene)
 
 
 @cache
+def _room(azimuth, channels, rate):
+    microphones, rng = (
+        scene(1, channels, 1, rate).microphones,
+        np.random.default_rng(round(azimuth)),
+    )
+    return synthetic.responses(rng, microphones, azimuth, 0.2, rate)
+
+
+@cache
 def heard(azimuth, voice, seconds, channels=4, rate=16000):
     """Return one voice (channels, samples) from one direction, always in the same kind of room."""
-    microphones = scene(1, channels, 1, rate).microphones
-    room = synthetic.responses(
-        np.random.default_rng(round(azimuth)), microphones, azimuth, 0.2, rate
-    )
+    room = _room(azimuth, channels, rate)
     speech = synthetic.speech(np.random.default_rng(voice), round(seconds * rate), rate)
     return 0.05 * fftconvolve(room, speech[None], axes=1)[:, : len(speech)]
 
@@ -62,7 +68,10 @@ def walking(ways, seconds, channels=4, rate=16000):
     images = np.zeros((len(ways), channels, len(times)))
     for talker, way in enumerate(ways):
         at = np.interp(times, *np.transpose(way))
+        speech = synthetic.speech(np.random.default_rng(talker), len(times), rate)
         for azimuth in range(5 * int(at.min() // 5), int(at.max()) + 5, 5):
             share = (1 - np.abs(at - azimuth) / 5).clip(0)
-            images[talker] += share * heard.__wrapped__(azimuth, talker, seconds, channels, rate)
+            room, (first, last) = _room(azimuth, channels, rate), np.flatnonzero(share)[[0, -1]]
+            piece = fftconvolve(room, (share * speech)[None, first:last], axes=1)
+            images[talker, :, first : first + piece.shape[1]] += 0.05 * piece[:, : len(at) - first]
     return images.sum(axis=0) + 3e-4 * rng.standard_normal(images.shape[1:]), images[:, 0]

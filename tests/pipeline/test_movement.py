@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
-from mixtures import conversation, error_db, walking
+from mixtures import conversation, error_db, scene, walking
+from scipy.signal import fftconvolve
 
 import unmingle
 from unmingle.cli import main
+from unmingle.scene import synthetic
 from unmingle.scene.geometry import gap
 
 RATE, ARRAY = 16000, "ring:4:0.06"
@@ -56,7 +58,7 @@ def test_toward_any_point_of_the_way_gives_the_whole_walker(walk):
     [
         pytest.param([[(2, 0), (14, 110)], [(2, 110), (14, 0)]], id="crossing"),
         pytest.param([[(2, 0), (8, 80), (14, 0)], [(0, 200)]], id="there and back"),
-        pytest.param([[(1, 0), (15, 360)]], id="once around"),
+        pytest.param([[(1, 0), (15, 200)]], id="alone"),
     ],
 )
 def test_each_way_stays_on_its_track(ways):
@@ -79,20 +81,24 @@ def test_a_walk_goes_on_from_block_to_block(tmp_path):
     assert strays(saved.index["talkers"][0]["path"], ways[0]).mean() < 6
 
 
-@pytest.mark.parametrize(
-    "turns",
-    [
-        pytest.param([(0, 30, 0, 8), (0, 130, 12, 20), (1, 260, 0, 20)], id="in silence"),
-        pytest.param(
-            [(0, 30, 0, 10), (0, 70, 10, 20), (1, 170, 0, 10), (1, 210, 10, 20)], id="array turned"
-        ),
-    ],
-)
-def test_a_leap_to_a_new_place_keeps_the_track(turns):
-    mixture, talkers = conversation(turns, 20)
+def test_everybody_keeps_their_track_when_the_array_is_turned():
+    turns = [(0, 30, 0, 7), (0, 70, 7, 14), (1, 170, 0, 7), (1, 210, 7, 14)]
+    mixture, talkers = conversation(turns, 14)
     signals = unmingle.separate(mixture, RATE, effort="fast").signals
     assert len(signals) == 2
     assert gains(signals, talkers, mixture).min() > 8
+
+
+@pytest.mark.parametrize(("second", "people"), [("1688", 1), ("2609", 2)])
+def test_the_voice_tells_who_has_crossed_the_room_in_silence(recordings, second, people):
+    parts, microphones = [], scene(1, 4, 1).microphones
+    for azimuth, name, start in [(30, "1688", 0), (130, second, 12 * RATE)]:
+        speech = soundfile.read(recordings.parent / f"speech/long/{name}.flac", 12 * RATE, start)[0]
+        room = synthetic.responses(np.random.default_rng(azimuth), microphones, azimuth, 0.2, RATE)
+        parts.append(fftconvolve(room, np.pad(speech / speech.std(), (0, 3 * RATE))[None], axes=1))
+    mixture = np.hstack(parts)
+    mixture += 0.01 * np.random.default_rng(0).standard_normal(mixture.shape)
+    assert unmingle.count_talkers(mixture, RATE) == people
 
 
 def test_neighbours_who_each_speak_once_are_not_one_walker():

@@ -49,9 +49,13 @@ def _swapped(
         )
         before.append((coming[1] / radius, voice(signal, start - _HEARD_SECONDS, start)))
         after.append((going[1] / radius, voice(signal, end, end + _HEARD_SECONDS)))
+    # Two voices may be alike, so only a difference counts.
     doubts = np.array(
         [
-            [np.sum((a[0] - b[0]) ** 2) / _WALKING**2 + a[1].unlikeness(b[1]) for b in after]
+            [
+                np.sum((a[0] - b[0]) ** 2) / _WALKING**2 + max(0, a[1].unlikeness(b[1]))
+                for b in after
+            ]
             for a in before
         ]
     )

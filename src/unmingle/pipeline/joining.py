@@ -16,6 +16,7 @@ from unmingle.scene.delays import radius_of
 
 # The doubts of seats in one place, of those far apart, and of those that an array's turn explains.
 _NEAR, _FAR, _TURNED = -3, 1.5, -4
+_SUDDEN, _QUICKEST = 2, 45  # the further doubt of a move that takes more degrees a second
 _EVEN_DEGREES = 20  # at this angle, one person is as likely as two
 _ALIKE_DEGREES, _RIGID_DEGREES = 12, 8
 _MOMENT_SECONDS, _STRAY_MOMENTS, _STRAY_SHARE = 0.3, 6, 0.3
@@ -25,13 +26,17 @@ def _middle(seat: Seat) -> float:
     return float(np.median(seat.turns or 0))
 
 
+def _silence(first: Seat, second: Seat) -> float:
+    return second.turns[0][0] - first.turns[-1][1] if first.turns and second.turns else 0
+
+
 def _angles(seats: list[Seat]) -> np.ndarray:
     """Return about how many degrees lie between where each seat left off and a later one began."""
     radius = radius_of(np.vstack([course.positions for seat in seats for course in seat.courses]))
     angles = np.zeros((len(seats), len(seats)))
     for (a, first), (b, second) in combinations(enumerate(seats), 2):
-        silence = second.turns[0][0] - first.turns[-1][1] if first.turns and second.turns else 0
-        angles[a, b] = angles[b, a] = leap(first.courses[-1], second.courses[0], silence)
+        between = first.courses[-1], second.courses[0], _silence(first, second)
+        angles[a, b] = angles[b, a] = leap(*between)
     return np.degrees(angles / radius)
 
 
@@ -70,6 +75,8 @@ def _doubts(seats: list[Seat]) -> tuple[np.ndarray, np.ndarray]:
     mingled = minglings >= 1
     # The more seats that could be joined, the likelier that two voices are alike by chance.
     far = _FAR + np.log(max(1, np.triu(~mingled, 1).sum()))
+    silences = np.array([[_silence(first, second) for second in seats] for first in seats])
+    far += _SUDDEN * (np.maximum(silences, silences.T) * _QUICKEST < angles)
     places = np.minimum(_NEAR * (1 - (angles / _EVEN_DEGREES) ** 2), far)
     for a, b in permutations(range(len(seats)), 2):
         if not mingled[a, b] and _turned(angles, mingled, a, b):

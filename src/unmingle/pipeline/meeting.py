@@ -66,7 +66,9 @@ def talkers_and_sounds(
     """People who were told of but never heard come last."""
     if options.guide or (whole and not options.staged):
         return [Person((seat,)) for seat in seating.seats], []
-    told, heard = options.talkers, [seat for seat in seating.seats if seat.energy]
+    # A seat without turns may lie wholly in the margin of a block.
+    told = options.talkers
+    heard = [seat for seat in seating.seats if seat.energy and (whole or seat.turns)]
     ranked = sorted(heard, key=lambda seat: -seat.speech / seat.energy)
     speaking = [
         seat

@@ -1,4 +1,4 @@
-"""Falls back on the masks so far in the bands where filters fail, as they do when somebody sways."""
+"""Keeps the masks in the bands where filters fail, as they do when somebody sways."""
 
 import numpy as np
 
