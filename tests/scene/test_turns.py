@@ -126,3 +126,11 @@ def test_silent_tracks_and_no_talkers_give_no_turns():
 def test_short_pauses_are_bridged():
     assert bridged([(5, 6), (1, 2), (2.9, 3.9), (3, 3.5)]) == [(1, 3.9), (5, 6)]
     assert bridged([]) == []
+
+
+def test_the_clicks_around_a_pause_that_was_cut_out_do_not_stretch_a_turn():
+    times = np.arange(SECONDS * RATE) / RATE
+    hum = gain(-20) * np.cos(2 * np.pi * 100 * times) * np.minimum(times, 1)
+    signals = in_room(voice(0, SCRIPT[0]), 2) + hiss(-60) + hum
+    signals[:, round(4.8 * RATE) : round(7.2 * RATE)] = 0
+    assert_near(turns_of(signals, RATE), SCRIPT[:1])

@@ -3,6 +3,8 @@
 import numpy as np
 import scipy.fft
 
+from unmingle.scene.bands import band_powers
+
 _FRAME_SECONDS, _MOST_CHANNELS = 0.032, 4
 _EDGES = np.geomspace(500, 8400, 15) - 400  # of bands, in Hz
 _SMOOTHING_FRAMES, _FLOOR_PERCENTILE = 4, 5
@@ -12,16 +14,11 @@ _IN_A_BAND, _ON_AVERAGE = 6.5, 3
 _BEFORE_SECONDS, _AFTER_SECONDS, _SHORTEST_SECONDS = 0.15, 0.25, 0.25
 
 
-def _band_powers(audio: np.ndarray, size: int, rate: float) -> np.ndarray:
+def _powers(audio: np.ndarray, size: int, rate: float) -> np.ndarray:
     """Return (frames, bands), summed over some of the channels."""
-    frequencies, window = scipy.fft.rfftfreq(size, 1 / rate), np.hanning(size).astype(np.float32)
-    bands = np.digitize(frequencies, _EDGES) == np.arange(1, len(_EDGES))[:, None]
-    bands, total = bands[bands.any(axis=1)].T.astype(np.float32), np.zeros(1)
-    for channel in audio[:: -(-len(audio) // _MOST_CHANNELS)]:
-        frames = channel[: len(channel) // size * size].reshape(-1, size)
-        powers = np.abs(scipy.fft.rfft(frames * window)) ** 2 @ bands
-        total = total + powers / (powers.mean() + 1e-30)
-    return total
+    some = audio[:: -(-len(audio) // _MOST_CHANNELS)]
+    each = (band_powers(channel, rate, size, size, _EDGES).T for channel in some)
+    return np.sum([powers / (powers.mean() + 1e-30) for powers in each], axis=0, dtype=float)
 
 
 def _sums(values: np.ndarray, before: int, after: int) -> np.ndarray:
@@ -34,7 +31,7 @@ def _sums(values: np.ndarray, before: int, after: int) -> np.ndarray:
 def sounding(audio: np.ndarray, rate: float) -> np.ndarray:
     """Return for each sample of audio (channels, samples) whether it lies outside the pauses."""
     size = scipy.fft.next_fast_len(round(_FRAME_SECONDS * rate), real=True)
-    powers = _sums(_band_powers(audio, size, rate), _SMOOTHING_FRAMES // 2, _SMOOTHING_FRAMES // 2)
+    powers = _sums(_powers(audio, size, rate), _SMOOTHING_FRAMES // 2, _SMOOTHING_FRAMES // 2)
     levels = 10 * np.log10(powers.clip(0) + 1e-7 * powers.mean() + 1e-30)
     levels -= np.percentile(levels, _FLOOR_PERCENTILE, axis=0)
     loud = (levels.max(axis=1) > _IN_A_BAND) | (levels.mean(axis=1) > _ON_AVERAGE)

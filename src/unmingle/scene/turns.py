@@ -14,9 +14,12 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-_HOP_SECONDS, _FRAMES_AT_ONCE = 0.02, 256
+from unmingle.scene.bands import band_powers
+
+_HOP_SECONDS = 0.02
 _EDGES = np.geomspace(500, 7900, 21) - 400  # of bands, in Hz
 _SILENCE_DB = -70  # from the talkers' mean power
+_CLICK_FRAMES = 2  # beside digital silence, whose frames straddle the cut
 
 # A track's sound lingers after it, by the room, and before it, by the separating filters.
 _SMEAR_FRAMES, _AFTER_DB, _BEFORE_DB = 5, -12, -15
@@ -35,7 +38,7 @@ _AUDIBLE_DB = 5
 # The odds that a band says nothing of the talker; and an excess beyond which it says no more.
 _BLANK, _SUREST_DB = 0.15, 24
 # Log odds against speech in a frame, and against starting or stopping, on the scale of one band.
-_DOUBT, _CHANGE = 0.125, 1.5
+_DOUBT, _CHANGE = 0.125, 2.5
 
 # Words begin and end too softly to be found.
 _MARGINS = -0.04, 0.02
@@ -55,7 +58,7 @@ def turns_of(
     if not signals[:count].any():
         return [[] for _ in range(count)]
     everyone = []
-    for marks in _speaking(_band_powers(signals, hop, rate), count):
+    for marks in _speaking(_powers(signals, hop, rate), count):
         edges = np.flatnonzero(np.diff(marks, prepend=False, append=False)) * hop / rate
         spans = edges.reshape(-1, 2) + _MARGINS
         turns = bridged(spans.clip(0, signals.shape[1] / rate))
@@ -75,21 +78,14 @@ def _ratio(decibels: float) -> float:
     return 10 ** (decibels / 10)
 
 
-def _band_powers(signals: np.ndarray, hop: int, rate: float) -> np.ndarray:
+def _powers(signals: np.ndarray, hop: int, rate: float) -> np.ndarray:
+    """Return the powers in frames that are centred on each hop."""
     size, frames = scipy.fft.next_fast_len(2 * hop, real=True), -(-signals.shape[1] // hop)
-    bands = np.digitize(scipy.fft.rfftfreq(size, 1 / rate), _EDGES)
-    members = np.arange(1, len(_EDGES))[:, None] == bands[bands < len(_EDGES)]
-    members = members[members.any(axis=1)].astype(np.float32)
-    window, peak = np.hanning(size).astype(np.float32), max(signals.max(), -signals.min())
-    powers = np.empty((len(members), len(signals), frames), np.float32)
-    for track, signal in enumerate(signals):
+    peak, powers = max(signals.max(), -signals.min()), []
+    for signal in signals:
         padded = np.pad((signal / peak).astype(np.float32, copy=False), ((size - hop) // 2, size))
-        windows = sliding_window_view(padded, size)[::hop][:frames]
-        for first in range(0, frames, _FRAMES_AT_ONCE):
-            some = slice(first, first + _FRAMES_AT_ONCE)
-            spectra = scipy.fft.rfft(windows[some] * window)[:, : members.shape[1]]
-            powers[:, track, some] = members @ np.abs(spectra).T ** 2
-    return powers
+        powers.append(band_powers(padded, rate, size, hop, _EDGES)[:, :frames])
+    return np.stack(powers, axis=1)
 
 
 def _lingering(powers: np.ndarray, fade: float) -> np.ndarray:
@@ -152,8 +148,9 @@ def _likeliest(odds: np.ndarray) -> np.ndarray:
 
 def _speaking(powers: np.ndarray, count: int) -> np.ndarray:
     """Return whether each talker speaks in each frame."""
-    # Digital silence says nothing of the noise.
-    speaking = heard = powers[:, :count].max(axis=0) > 0
+    # Digital silence says nothing of the noise, and the click at its edge is no speech.
+    sounding = np.pad(powers[:, :count].max(axis=0) > 0, [(0, 0), (_CLICK_FRAMES,) * 2], "edge")
+    speaking = heard = sliding_window_view(sounding, 2 * _CLICK_FRAMES + 1, axis=1).all(axis=2)
     powers = powers / (powers[:, :count].mean() + 1e-20) + _ratio(_SILENCE_DB)
     own, steady = powers[:, :count], np.ones_like(powers[:, :1])
     causes, smear = np.hstack([_lingering(powers, _LEAKAGE_FADE), steady]), _smear(own)
