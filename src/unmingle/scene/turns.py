@@ -150,7 +150,7 @@ def _speaking(powers: np.ndarray, count: int) -> np.ndarray:
     """Return whether each talker speaks in each frame."""
     # Digital silence says nothing of the noise, and the click at its edge is no speech.
     sounding = np.pad(powers[:, :count].max(axis=0) > 0, [(0, 0), (_CLICK_FRAMES,) * 2], "edge")
-    speaking = heard = sliding_window_view(sounding, 2 * _CLICK_FRAMES + 1, axis=1).all(axis=2)
+    speaking = heard = sliding_window_view(sounding, 2 * _CLICK_FRAMES + 1, axis=1).min(axis=2)
     powers = powers / (powers[:, :count].mean() + 1e-20) + _ratio(_SILENCE_DB)
     own, steady = powers[:, :count], np.ones_like(powers[:, :1])
     causes, smear = np.hstack([_lingering(powers, _LEAKAGE_FADE), steady]), _smear(own)
