@@ -1,29 +1,27 @@
 """Writes report.html beside a result's tracks."""
 
 import base64
-import io
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from importlib.resources import files
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
 
 from unmingle import directions, plots
 from unmingle.core.extras import need
-from unmingle.core.spectrograms import Spectrogram
-from unmingle.io import audio
 from unmingle.io.filters import Filters
 from unmingle.io.index import REST
+from unmingle.report import findings, pictures, sound
+from unmingle.report.tracks import Track
 from unmingle.scene.geometry import Array
+from unmingle.scene.speech import SPEECH
 from unmingle.scene.talkers import Talker, labels_of
 
 NAME, MICROPHONE = "report.html", "microphone.wav"
-# Up to this many bytes of sound go into the page. More stay in their files beside it.
-_MOST_EMBEDDED = 32 << 20
 _BEAM_HZ = 2000
+_LINE_BYTES = 3 << 14
+_PEAK = 0.9  # of the loudest track, as it is played
 
 
 @dataclass(frozen=True)
@@ -50,79 +48,68 @@ def write(
     view: SpatialView | None,
 ) -> None:
     """Write the page for the result whose tracks are in the same folder."""
-    rate, samples = index["rate"], index["samples"]
-    names = [MICROPHONE, *(entry["file"] for entry in index["talkers"]), REST]
-    labels = ["Mixture", *labels_of(talkers), "Rest"]
-    embedded = 4 * samples * len(names) <= _MOST_EMBEDDED
-    # Figures show numbers: names may be in any script, so they stay in the page's text.
-    numbered = [replace(talker, name=None) for talker in talkers]
-    tracks, loudest = [], None
-    for name, label, talker in zip(names, labels, [None, *talkers, None], strict=True):
-        with audio.opened([path.parent / name]) as source:
-            measured = Spectrogram.of((block[0] for block in source.blocks), samples, rate)
-        loudest = float(measured.levels.max()) if loudest is None else loudest
-        sound = (
-            _address("audio/wav", (path.parent / name).read_bytes()) if embedded else quote(name)
-        )
-        width = measured.levels.shape[1]
-        picture = _strip(max(width, 1200), 128, plots.levels, measured, loudest)
-        tracks.append({"label": label, "sound": sound, "picture": picture, "talker": talker})
-    height = 22 * max(1, len(talkers))
-    timeline = _strip(max(width, 1200), height, plots.timeline, numbered, samples / rate)
-
-    jinja2 = need("jinja2", "plots")
-    template = files(__package__).joinpath("page.html").read_text("utf-8")
-    page = (
-        jinja2.Environment(autoescape=True)
-        .from_string(template)
-        .render(
-            title=title,
-            seconds=samples / rate,
-            index=index,
-            tracks=tracks,
-            timeline=timeline,
-            embedded=embedded,
-            view=view,
-            figures=_spatial(numbered, array, view, rate) if array and view and talkers else {},
-        )
-    )
-    path.write_text(page, "utf-8", errors="replace")
+    rate, samples, entries = index["rate"], index["samples"], index["talkers"]
+    sounds = [entry["file"] for entry in index.get("sounds", [])]
+    names = [MICROPHONE, *(entry["file"] for entry in entries), *sounds, REST]
+    tracks = [Track.of(path.parent / name, samples, rate) for name in names]
+    own, rest = tracks[1 : 1 + len(talkers)], tracks[-1]
+    paths = [entry.get("path") or [] for entry in entries]
+    loudest = max(float(track.spectrogram.levels.max()) for track in tracks)
+    gain = _PEAK / (max(track.peak for track in tracks) or 1)
+    bit_rate = sound.bit_rate(len(tracks) * samples / rate)
+    shown = {
+        "title": title,
+        "index": index,
+        "seconds": samples / rate,
+        "talkers": talkers,
+        "bearings": list(map(plots.bearing, talkers, paths)),
+        "doubts": findings.doubts(talkers, own, rest),
+        "speech_in_rest": rest.speech_among([*own, rest]) >= SPEECH,
+        "overlaps": findings.overlaps(talkers),
+        "troubles": list(findings.troubles(index)),
+        "recorders": findings.recorders(index),
+        "labels": ["mixture", *labels_of(talkers), *(Path(n).stem for n in [*sounds, REST])],
+        "files": names,
+        "strips": [pictures.strip(track.spectrogram, loudest) for track in tracks],
+        "bit_rate": bit_rate,
+        "frame_bytes": bit_rate and sound.frame_bytes(bit_rate),
+        # Each is encoded as the page reaches it, so that only one is in memory.
+        "encoded": (_lines(sound.mp3(each.path, gain, bit_rate)) for each in tracks if bit_rate),
+    }
+    if array and talkers:
+        shown["map"] = pictures.talker_map(talkers, array, paths)
+        shown |= _evidence(talkers, array, view, rate) if view else {}
+    with path.open("w", encoding="utf-8", errors="replace") as file:
+        file.writelines(_template().generate(shown))
 
 
-def _spatial(
+def _lines(data: bytes) -> Iterator[str]:
+    """Yield base64 in pieces: WebKit takes ten times as long to read it in one."""
+    for start in range(0, len(data), _LINE_BYTES):
+        yield base64.b64encode(data[start : start + _LINE_BYTES]).decode()
+
+
+def _evidence(
     talkers: Sequence[Talker], array: Array, view: SpatialView, rate: float
-) -> dict[str, str]:
+) -> dict[str, Any]:
     frequency, filters = min(_BEAM_HZ, rate / 4), Filters.from_matrices(view.matrices, rate)
-    votes = directions.histogram(view.mixing, array, rate)
     return {
-        "Talkers around the microphones": _figure(None, plots.talker_map, talkers, array),
-        "Directions, by microphone pair and frequency": _figure(None, plots.histograms, votes),
-        f"Beam patterns at {frequency:g} Hz, in dB": _figure(
-            "polar", plots.beam_patterns, filters, array, frequency
-        ),
+        "view": view,
+        "histograms": pictures.histograms(talkers, directions.histogram(view.mixing, array, rate)),
+        "beams": pictures.beams(talkers, filters, array, frequency),
+        "frequency": frequency,
     }
 
 
-def _figure(projection: str | None, draw: Callable[..., None], *arguments: Any) -> str:
-    figure = need("matplotlib.figure", "plots").Figure((4.6, 4.2), layout="constrained")
-    draw(figure.add_subplot(projection=projection), *arguments)
-    return _picture(figure)
-
-
-def _strip(width: int, height: int, draw: Callable[..., None], *arguments: Any) -> str:
-    """Draw with no margins, so that a place across the picture is a time."""
-    figure = need("matplotlib.figure", "plots").Figure((width / 100, height / 100))
-    axes = figure.add_axes((0, 0, 1, 1))
-    draw(axes, *arguments)
-    axes.set_axis_off()
-    return _picture(figure)
-
-
-def _picture(figure: Any) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=100, pil_kwargs={"compress_level": 3})
-    return _address("image/png", buffer.getvalue())
-
-
-def _address(kind: str, data: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+def _template() -> Any:
+    jinja2 = need("jinja2", "plots")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
+    )
+    environment.filters |= {
+        "clock": findings.clock,
+        "lasting": findings.lasting,
+        "total": findings.total,
+        "basename": lambda file: Path(file).name,
+    }
+    return environment.get_template("page.html")
