@@ -3,18 +3,15 @@
 python quality.py [separation] [variants] [ablation] [counting] [dereverb] [listening]
 """
 
-import hashlib
-import re
 import sys
 from dataclasses import replace
-from functools import cache
 from itertools import chain
 from unittest.mock import patch
 
 import numpy as np
 import rivals
-from common import SUITES, header, remembered, row, suite
-from scipy.signal import resample_poly
+import words
+from common import SUITES, header, row, suite
 
 import unmingle
 from unmingle.pipeline import table
@@ -139,28 +136,6 @@ def dereverb():
         row(name, *[f"{gain:.1f}" for gain in gains])
 
 
-@cache
-def _whisper():
-    from transformers import logging, pipeline
-
-    logging.set_verbosity_error()
-    return pipeline("automatic-speech-recognition", "openai/whisper-base")
-
-
-def transcripts(signals, rate):
-    def compute():
-        sounds = [resample_poly(signal / np.abs(signal).max(), 16000, rate) for signal in signals]
-        # The cap on tokens stops a garbled track from looping for ever.
-        options = {"language": "en", "max_new_tokens": 64, "num_beams": 1}
-        heard = _whisper()([sound.astype(np.float32) for sound in sounds], generate_kwargs=options)
-        return {"texts": np.array([each["text"] for each in heard])}
-
-    texts = remembered(f"transcripts/{hashlib.sha256(signals.tobytes()).hexdigest()}", compute)[
-        "texts"
-    ]
-    return [re.sub(r"[^a-z' ]", " ", text.lower()) for text in texts]
-
-
 def _heard(scene, signals):
     from pesq import pesq
     from pystoi import stoi
@@ -173,7 +148,11 @@ def _heard(scene, signals):
     quality = np.mean(
         [(pesq(scene.rate, *pair, band), stoi(*pair, scene.rate)) for pair in pairs], axis=0
     )
-    return quality, transcripts(scene.talkers, scene.rate), transcripts(signals, scene.rate)
+    clean, heard = (
+        [words.transcript(signal, scene.rate) for signal in each]
+        for each in (scene.talkers, signals)
+    )
+    return quality, clean, heard
 
 
 def listening(systems=("unmingle", "linear=True", "best peer")):
