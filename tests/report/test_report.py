@@ -95,7 +95,7 @@ def test_a_silent_result_has_a_page(tmp_path):
 def test_faults_recorders_own_microphones_and_movement_are_shown(tmp_path, no_media):
     inputs = [
         {"file": "/home/private/a.wav", "start": 0, "ppm": 0},
-        {"file": "/home/private/<b>.m4a", "start": -1.25, "ppm": 31.04},
+        {"file": "/home/private/<b>.m4a", "start": -1.25, "ppm": 31.04, "slips": [[9, 0.02]]},
     ]
     words = said(
         tmp_path / "all",
@@ -107,6 +107,8 @@ def test_faults_recorders_own_microphones_and_movement_are_shown(tmp_path, no_me
         damaged=[{"file": inputs[0]["file"], "start": 3, "end": 4, "reason": "unreadable"}],
         left_out=[{"channel": 4, "reason": "dead"}],
         inverted=[3],
+        skewed=[{"channel": 1, "seconds": -0.012}],
+        playback={"found": False},
         unseparated=[[14, 15]],
     )
     for part in (
@@ -115,6 +117,9 @@ def test_faults_recorders_own_microphones_and_movement_are_shown(tmp_path, no_me
         "left silent. Play from 0:03",
         "Channel 4 was left out: it had no sound.",
         "Channel 3 is wired the other way round",
+        "Channel 1 was 12 ms early",
+        "No echo of the playback",
+        "&lt;b&gt;.m4a slips by +0.020 s here, and is put back in step. Play from 0:09",
         "From 0:14 to 0:15 only one channel has sound",
         "a.wav 0.000 s +0.0 ppm &lt;b&gt;.m4a -1.250 s +31.0 ppm",
     ):

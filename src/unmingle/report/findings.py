@@ -119,6 +119,15 @@ def troubles(index: Mapping[str, Any]) -> Iterator[Trouble]:
         yield Trouble(f"Channel {entry['channel']} was left out: {why}.")
     for channel in index.get("inverted", []):
         yield Trouble(f"Channel {channel} is wired the other way round, which was allowed for.")
+    for entry in index.get("skewed", []):
+        size, way = 1000 * abs(entry["seconds"]), "late" if entry["seconds"] > 0 else "early"
+        yield Trouble(f"Channel {entry['channel']} was {size:.0f} ms {way}, and is now in step.")
+    if index.get("playback", {}).get("found") is False:
+        yield Trouble("No echo of the playback was found, so none was removed.")
+    for entry in index.get("inputs", []):
+        for start, seconds in entry.get("slips", []):
+            file = Path(entry["file"]).name
+            yield Trouble(f"{file} slips by {seconds:+.3f} s here, and is put back in step.", start)
     for entry in index.get("damaged", []):
         damage = Damage(**entry | {"file": Path(entry["file"]).name}, rows=())
         yield Trouble(str(damage), damage.start)

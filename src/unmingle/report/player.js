@@ -38,7 +38,8 @@ function set({lane = current, to = now(), play = playing}) {
   if (playing && (file || encoded[lane])) {
     zero = file ? 0 : time;
     player.src = file ? `${file}#t=${time.toFixed(3)}` : soundFrom(lane, time);
-    player.play().catch(() => {});  // a quick second choice interrupts it
+    // A quick second choice interrupts it, which is no fault.
+    player.play().catch(error => { if (error.name === "NotAllowedError") set({play: false}); });
   } else {
     player.removeAttribute("src");
     player.load();
@@ -148,7 +149,7 @@ const keys = {
 lanes.slice(0, 10).forEach((_, lane) => keys[lane] = () => set({lane}));
 
 document.onkeydown = event => {
-  const act = keys[event.key.toLowerCase()], own = event.target.matches("select") || event.key === " " && event.target.matches("summary");
+  const act = keys[event.key.toLowerCase()], own = event.key === " " && event.target.matches("select, summary");
   if (!act || own || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   act();
