@@ -86,7 +86,9 @@ class Visitor:
             played = browsers.listen(self.room)
             heard, moment = lane_and_time(played)
             timely = start - 0.2 <= moment <= start + time.monotonic() - since
-            return played.std() > 0.1 and heard == lane and timely and moment
+            # The pitch of a tone that starts or breaks off is uncertain.
+            unbroken = played.reshape(-1, 100).std(axis=1).min() > 0.4
+            return unbroken and heard == lane and timely and moment
 
         return self.until(right)
 
@@ -140,7 +142,7 @@ def test_keys_play_and_choose_tracks_and_turns(visitor, sent):
     visitor.press("ppr")
     assert state() == ["Play", "rest", "0:20"]
     began = time.monotonic()
-    visitor.press("t", Keys.SPACE)
+    visitor.press(Keys.SPACE, "1212rt")  # faster than a sound can start
     visitor.hears(0, 20, began)
     visitor.press(Keys.SPACE)
     visitor.hears_nothing()

@@ -8,6 +8,8 @@ const sheet = byId("sheet"), scroller = byId("scroller"), seconds = Number(sheet
 const lanes = all(".lane"), player = byId("sound"), encoded = [], sounds = [];
 // What the listener asked for, and the time at which the player's own clock is zero.
 let current = 0, time = 0, playing = false, zoom = 1, zero = 0;
+// Whether a sound is still starting, and whether a later choice waits for that.
+let starting = false, waiting = false;
 
 function receive(lane) {
   encoded[lane] = document.currentScript.previousElementSibling;
@@ -29,22 +31,35 @@ function soundFrom(lane, start) {
   return URL.createObjectURL(sound.slice(frame * size, sound.size, "audio/mpeg"));
 }
 
-const now = () => playing && player.readyState ? Math.min(Math.max(zero + player.currentTime, time), seconds) : time;
+const now = () => playing && !waiting && player.readyState ? Math.min(Math.max(zero + player.currentTime, time), seconds) : time;
 
 function set({lane = current, to = now(), play = playing}) {
   [current, time] = [lane, Math.min(Math.max(to, 0), seconds)];
   playing = play && time < seconds - LAST_MOMENT;
-  const file = lanes[lane].dataset.file, former = player.src;
-  if (playing && (file || encoded[lane])) {
+  // WebKit can freeze if a sound is dropped while it starts.
+  waiting = starting;
+  if (!waiting) load();
+  show();
+}
+
+function load() {
+  const file = lanes[current].dataset.file, former = player.src;
+  starting = playing && Boolean(file || encoded[current]);
+  if (starting) {
     zero = file ? 0 : time;
-    player.src = file ? `${file}#t=${time.toFixed(3)}` : soundFrom(lane, time);
-    // A quick second choice interrupts it, which is no fault.
-    player.play().catch(error => { if (error.name === "NotAllowedError") set({play: false}); });
+    player.src = file ? `${file}#t=${time.toFixed(3)}` : soundFrom(current, time);
+    player.play().then(() => started(true), () => started(false));
   } else {
     player.removeAttribute("src");
     player.load();
   }
   URL.revokeObjectURL(former);
+}
+
+function started(well) {
+  starting = false;
+  if (waiting) return set({to: time});
+  playing = well;
   show();
 }
 
@@ -117,10 +132,10 @@ function magnify(factor) {
 const pointedAt = event => (event.clientX - sheet.getBoundingClientRect().left) / sheet.clientWidth * seconds;
 
 player.ontimeupdate = advance;
-player.onended = () => set({to: seconds});
+player.onended = () => waiting || set({to: seconds});
 player.onerror = () => { playing = false; show(); };
 // The system can pause and play too, as for a call or a key on a headset.
-player.onplay = player.onpause = () => { if (player.readyState) playing = !player.paused; show(); };
+player.onplay = player.onpause = () => { if (player.readyState && !starting) playing = !player.paused; show(); };
 lanes.forEach((element, lane) => {
   element.querySelector(".track").onclick = () => set({lane});
   for (const part of all(".bars, img", element))
