@@ -20,6 +20,7 @@ def demo(output: Path | None, overwrite: bool) -> None:
     from unmingle.pipeline.options import Options
     from unmingle.pipeline.run import separated
     from unmingle.scene import synthetic
+    from unmingle.scene.talkers import labels_of
 
     folder = ResultFolder(output, overwrite) if output else None
     click.echo("Two synthetic talkers, two microphones 12 cm apart, a room with an RT60 of 0.25 s.")
@@ -33,7 +34,7 @@ def demo(output: Path | None, overwrite: bool) -> None:
     for talker in after.assignment.argsort():
         for when, scores in [("before", after.before), ("after", after)]:
             row = (scores.sdr, scores.sir, scores.sar, scores.si_sdr)
-            label = f"talker {after.assignment[talker] + 1} {when}"
+            label = f"{labels_of(done.talkers)[after.assignment[talker]]} {when}"
             click.echo(f"{label:<17}" + "".join(f"{column[talker]:8.1f}" for column in row))
     click.echo(f"\nSDR improvement: {after.improvement.sdr.mean():.1f} dB")
     if folder:

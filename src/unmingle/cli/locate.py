@@ -31,6 +31,7 @@ def locate(
     from unmingle.io.index import FORMAT, array_facts, described
     from unmingle.pipeline.options import Options
     from unmingle.pipeline.run import separated
+    from unmingle.scene.talkers import labels_of
 
     geometry = unmingle.load_array(array)
     with options.progress() as shown:
@@ -50,8 +51,8 @@ def locate(
         index = {"format": FORMAT, "talkers": list(map(described, found)), **array_facts(geometry)}
         click.echo(json.dumps(index, indent=2))
         return
-    for number, talker in enumerate(found, 1):
-        click.echo(f"talker {number}\t{options.summary(talker)}")
+    for label, talker in zip(labels_of(found), found, strict=True):
+        click.echo(f"{label}\t{options.summary(talker)}")
     if not found:
         click.echo("Nobody speaks.")
     options.show_ambiguity(geometry.axis)

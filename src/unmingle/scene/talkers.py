@@ -36,8 +36,8 @@ class Talker:
 
 
 def labels_of(talkers: Sequence[Talker]) -> list[str]:
-    """Return what to call each talker in a figure or a page."""
-    return [talker.name or f"Talker {number}" for number, talker in enumerate(talkers, 1)]
+    """Return what to call each talker everywhere: their name, or else their track's."""
+    return [talker.name or f"talker-{number}" for number, talker in enumerate(talkers, 1)]
 
 
 def usual_order(talkers: Sequence[Talker]) -> list[int]:
