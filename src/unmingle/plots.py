@@ -92,7 +92,7 @@ def talker_map(
     axes.set_axis_off()
     points = 72 / axes.figure.dpi * min(axes.bbox.width / 4, axes.bbox.height / 2.7)  # in a unit
     _microphones(axes, load_array(array), points)
-    paths = paths or [getattr(talker, "path", None) or () for talker in talkers]
+    paths = paths or [talker.path or () for talker in talkers]
     spots: dict[str, list[tuple[float, float, str]]] = {"left": [], "right": []}
     for n, (talker, path, label) in enumerate(zip(talkers, paths, labels_of(talkers), strict=True)):
         if (course := _course(path)) is not None:

@@ -32,7 +32,9 @@ def _silence(first: Seat, second: Seat) -> float:
 
 def _angles(seats: list[Seat]) -> np.ndarray:
     """Return about how many degrees lie between where each seat left off and a later one began."""
-    radius = radius_of(np.vstack([course.positions for seat in seats for course in seat.courses]))
+    # One seat's delays may be far too long, which must not bring all the others together.
+    radii = [radius_of(seat.courses[0].positions) for seat in seats]
+    radius = min(max(radii), 1.5 * np.median(radii))
     angles = np.zeros((len(seats), len(seats)))
     for (a, first), (b, second) in combinations(enumerate(seats), 2):
         between = first.courses[-1], second.courses[0], _silence(first, second)

@@ -28,9 +28,10 @@ class Plane:
 
     @classmethod
     def through(cls, delays: np.ndarray, weights: np.ndarray) -> "Plane":
-        weights = np.sqrt(weights / weights.mean()).clip(max=1)[:, None] / radius_of(delays)
-        _, extents, axes = np.linalg.svd(delays * weights, full_matrices=False)
-        axes *= radius_of(delays)
+        weights = np.sqrt(weights / weights.mean()).clip(max=1)  # a faint source's may be wrong
+        radius = radius_of(delays[weights > 0.5])
+        _, extents, axes = np.linalg.svd(delays * weights[:, None] / radius, full_matrices=False)
+        axes *= radius
         if len(extents) < 2 or extents[1] < _OFF_THE_LINE:
             # The census's sources may all be near the middle of a line of microphones.
             return cls(axes[:1], np.arange(-2.5, 2.5, _GRID / 2)[:, None])
