@@ -1,5 +1,7 @@
 from . import directions as directions
 from . import plots as plots
+from .api.aligning import Aligned as Aligned
+from .api.aligning import align as align
 from .api.demixing import Demixed as Demixed
 from .api.demixing import demix as demix
 from .api.demixing import wpe as wpe

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from unmingle.core.errors import InputError
-from unmingle.io import audio
 from unmingle.io.filters import Filters
 from unmingle.io.index import FILTERS, REST, array_facts
+from unmingle.io.recorders import opening
 from unmingle.io.results import ResultFolder
 from unmingle.pipeline.options import Options, documented
 from unmingle.pipeline.people import owners
@@ -41,7 +41,7 @@ def separate_file(
     """Write one track for each talker in a recording of any length, as the command does.
 
     Args:
-        paths: As for `read`.
+        paths: As for `align`: the files of separate recorders are brought in step.
         output: The folder to write. An earlier result there is replaced only with `overwrite`.
         notes: Anything that JSON can hold, to keep in result.json.
 
@@ -59,7 +59,9 @@ def separate_file(
     folder = ResultFolder(Path(output), overwrite, inputs, attached)
     with (
         folder.explained(),
-        audio.opened(paths, asked.channels, asked.offset, asked.duration) as source,
+        opening.opened(
+            paths, asked.channels, asked.offset, asked.duration, folder.scratch
+        ) as source,
         separated(source, asked, ["matrices"] * bool(attached), folder.scratch) as done,
     ):
         attachments: dict[str, Callable[[Path, dict[str, Any]], object]] = {}
@@ -69,7 +71,7 @@ def separate_file(
                 snapshot.seconds, spatial.matrices(owned), spatial.mixing(owned)
             )
         if asked.save_filters and done.talkers:
-            filters = Filters.from_matrices(view.matrices, source.rate)
+            filters = done.skew.included(Filters.from_matrices(view.matrices, source.rate))
             filters = filters.picking(done.microphones.numbers, source.total_channels)
             attachments[FILTERS] = lambda path, _: filters.save(path)
         if asked.report:

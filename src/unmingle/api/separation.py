@@ -59,12 +59,13 @@ def separate(
         (sounds,), snapshot = done.pieces(), done.snapshot
     assert snapshot
     owned = owners(done.people, snapshot.seats)
+    heard = None if snapshot.images is None else np.tensordot(owned, snapshot.images, 1)
     return Separation(
         signals=sounds[: len(owned)],
         sounds=sounds[len(owned) : -2],
         rest=sounds[-2],
         talkers=done.talkers,
-        images=None if snapshot.images is None else np.tensordot(owned, snapshot.images, 1),
+        images=None if heard is None else done.skew.restored(heard),
         rate=source.rate,
         method=method,
         fft=done.fft,

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 import unmingle
+from unmingle.cli.align import align
 from unmingle.cli.apply import apply
 from unmingle.cli.batch import batch
 from unmingle.cli.demo import demo
@@ -43,7 +44,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[separate, locate, live, batch, score, apply, arrays, demo],
+    commands=[separate, align, locate, live, batch, score, apply, arrays, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(unmingle.__version__, prog_name="unmingle")

@@ -7,6 +7,7 @@ import click
 
 import unmingle
 from unmingle.cli import options
+from unmingle.cli.align import show_clocks
 
 
 @click.command()
@@ -19,13 +20,15 @@ def separate(files: tuple[Path, ...], output: Path | None, overwrite: bool, **gi
     """Write one track for each talker in a recording.
 
     FILE is audio or video with two or more channels, of any length. Several files are the channels
-    of one recording. Each track holds a talker as the first microphone heard them.
+    of one recording, and those of separate recorders are brought in step. Each track holds a talker
+    as the first microphone heard them.
     """
     output = output or options.usual_output(files)
     with options.progress() as shown:
         saved = unmingle.separate_file(
             *files, output=output, overwrite=overwrite, **shown, **options.arguments_of(given)
         )
+    show_clocks(saved.index)
     options.show_troubles(saved.index)
     options.show_talkers(output, saved.index, saved.talkers)
     options.show_ambiguity(saved.index.get("mirror_axis"))

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -14,12 +15,33 @@ import numpy as np
 from unmingle.core import checks
 from unmingle.core.errors import InputError
 from unmingle.io.reading.damage import Damage as Damage
+from unmingle.io.reading.joining import LENGTH_SLACK as LENGTH_SLACK
 from unmingle.io.reading.joining import check_lengths, side_by_side
 from unmingle.io.reading.joining import regrouped as regrouped
 from unmingle.io.reading.tracks import Track, tracks
 
 _WRITE_BLOCK = 1 << 18
 _MOST_SECONDS = 1e9
+
+
+@dataclass(frozen=True)
+class Input:
+    """Where a file lies in the audio that was read from it. Times are in seconds of that audio."""
+
+    file: str
+    start: float
+    """The time of the file's first sample."""
+    ppm: float = 0.0
+    """How much faster its clock runs than the first file's, in parts per million."""
+    slips: tuple[tuple[float, float], ...] = ()
+    """When it lost sound, and how much. Negative where it has sound that the first file lacks."""
+    rows: tuple[int, ...] = ()
+    """The channels of the audio that are its own."""
+
+    def facts(self) -> dict[str, Any]:
+        """Return its entry in result.json."""
+        slips = [list(slip) for slip in self.slips]
+        return {"file": self.file, "start": self.start, "ppm": self.ppm, "slips": slips}
 
 
 @dataclass(frozen=True)
@@ -35,6 +57,7 @@ class Source:
     total_channels: int  # before any were picked
     # Where a codec's channels come in two orders: the `channels` that give the other one.
     other_order: list[int] | None
+    inputs: tuple[Input, ...] = ()  # the files that have a picked channel
 
 
 @contextmanager
@@ -50,9 +73,7 @@ def opened(
     """
     if not paths:
         raise InputError("No file was named. Give at least one.")
-    offset = checks.number("offset", offset, 0, _MOST_SECONDS)
-    if duration is not None:
-        duration = checks.number("duration", duration, 1 / checks.LOWEST_RATE, _MOST_SECONDS)
+    offset, duration = checked_stretch(offset, duration)
     with ExitStack() as stack:
         files = [stack.enter_context(tracks(os.fspath(path), offset, duration)) for path in paths]
         every, rate = list(chain(*files)), files[0][0].rate
@@ -60,10 +81,10 @@ def opened(
             if track.rate != rate:
                 raise InputError(
                     f"{paths[0]} is at {rate} Hz but {path} is at {track.rate} Hz. "
-                    "Give the files of one recording, at one rate."
+                    "Give the files of one recorder, or bring them in step with `align`."
                 )
         total = sum(track.channels for track in every)
-        picked = _picked(channels, total)
+        picked = picked_channels(channels, total)
         if stated := [track.listed_samples for track in every if track.stated_exactly]:
             check_lengths(min(stated), max(stated), rate)
         damaged: list[Damage] = []
@@ -76,12 +97,31 @@ def opened(
             blocks = chain([first], blocks)
         samples = max(track.listed_samples * track.credible for track in every)
         seconds = max(track.listed_samples for track in every) / rate
-        yield Source(
-            rate, len(picked), samples, seconds, blocks, damaged, total, _other_order(every)
+        widths = [sum(track.channels for track in file) for file in files]
+        inputs = tuple(
+            Input(os.fspath(path), 0 - offset, rows=tuple(rows))
+            for path, rows in zip(paths, rows_of(picked, widths), strict=True)
+            if rows
         )
+        order = _other_order(every)
+        yield Source(rate, len(picked), samples, seconds, blocks, damaged, total, order, inputs)
 
 
-def _picked(channels: Sequence[int] | None, total: int) -> np.ndarray:
+def checked_stretch(offset: float, duration: float | None) -> tuple[float, float | None]:
+    offset = checks.number("offset", offset, 0, _MOST_SECONDS)
+    if duration is not None:
+        duration = checks.number("duration", duration, 1 / checks.LOWEST_RATE, _MOST_SECONDS)
+    return offset, duration
+
+
+def rows_of(picked: np.ndarray, widths: Sequence[int]) -> list[list[int]]:
+    """Return which of the picked channels come from each file, given how many each has."""
+    owners = np.searchsorted(np.cumsum(widths), picked, "right")
+    return [np.flatnonzero(owners == n).tolist() for n in range(len(widths))]
+
+
+def picked_channels(channels: Sequence[int] | None, total: int) -> np.ndarray:
+    """Return the channels that were asked for, if there are such."""
     picked = checks.numeric("channels", range(total) if channels is None else channels)
     if picked.size and (picked.ndim != 1 or picked.dtype.kind == "f"):
         raise InputError(f"channels must be a list of whole numbers, not {channels!r}.")
@@ -116,15 +156,20 @@ def read(
 
     Args:
         paths: WAV, FLAC, MP3, M4A, video and most else. Several files are the channels of one
-            recording; any that end up to a second early are padded with silence. Damage is
-            left silent, with a warning on the logger "unmingle".
+            recorder, as they are; any that end up to a second early are padded with silence.
+            For separate recorders use `align`. Damage is left silent, with a warning on the
+            logger "unmingle".
         channels: The channels to keep, counted from 0, in the order wanted.
     """
     with opened(paths, channels) as source:
         audio = whole(source)
+    log_damage(source)
+    return audio, source.rate
+
+
+def log_damage(source: Source) -> None:
     for damage in source.damaged:
         logging.getLogger("unmingle").warning("%s", damage)
-    return audio, source.rate
 
 
 @contextmanager

@@ -13,7 +13,7 @@ _MOST_SAMPLES = 32_000_000  # in a block, over all channels
 # The last block may be this much longer, so that a short remainder costs no block of its own.
 _SLACK = 0.25
 # A block reaches this far past each join: its filters see too little near its ends.
-_MARGIN_SECONDS, _FADE_SECONDS = 1, 0.5
+MARGIN_SECONDS, FADE_SECONDS = 1, 0.5
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Block:
     start: int
     joins: tuple[int | None, int | None]  # from `start`; None at an end of the recording
     rate: float
+    stretch: int = 0  # counts the times that a recorder has started or stopped before it
+    absent: tuple[int, ...] = ()  # the channels of those that are off
 
     @property
     def last(self) -> bool:
@@ -44,7 +46,7 @@ class Block:
 
     def faded(self, signals: np.ndarray) -> tuple[int, np.ndarray]:
         """Return the block's part in signals as long as its audio, and where that part starts."""
-        half = round(_FADE_SECONDS * self.rate / 2)
+        half = round(FADE_SECONDS * self.rate / 2)
         rise = np.sin(np.pi * (np.arange(2 * half) + 0.5) / (4 * half)) ** 2
         first = max(0, self.own[0] - half)
         part = signals[:, first : self.own[1] + half].astype(np.float32, copy=not self.whole)
@@ -63,7 +65,7 @@ def blocks_of(
     pieces: Iterable[np.ndarray], rate: float, seconds: float, reach: float = 0
 ) -> Iterator[Block]:
     """Regroup audio (channels, samples). Filters may `reach` so many seconds past the fades."""
-    margin = round((_MARGIN_SECONDS + reach) * rate)
+    margin = round((MARGIN_SECONDS + reach) * rate)
     length = round(min(seconds * rate, 1 << 60)) + 2 * margin
     held: list[np.ndarray] = []
     start, following, samples, join = 0, 0, 0, None

@@ -1,7 +1,9 @@
 """What the pipeline leaves: everybody's description, and the way to their tracks."""
 
+from bisect import insort
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,8 +17,9 @@ from unmingle.pipeline.microphones import Microphones
 from unmingle.pipeline.options import Options
 from unmingle.pipeline.people import Person, owners
 from unmingle.pipeline.seats import Seat
+from unmingle.pipeline.skew import Skew
 from unmingle.pipeline.spatial import Spatial, images_of
-from unmingle.pipeline.spool import Spool
+from unmingle.pipeline.stretches import Spools
 from unmingle.scene.talkers import Talker
 from unmingle.scene.turns import bridged
 
@@ -36,7 +39,8 @@ class Outcome:
     options: Options
     source: Source
     microphones: Microphones
-    spool: Spool
+    skew: Skew
+    spool: Spools
     views: frozenset[str]  # what the caller wants of a snapshot: "matrices" and "images"
     people: list[Person] = field(default_factory=list)
     talkers: list[Talker] = field(default_factory=list)
@@ -57,7 +61,8 @@ class Outcome:
         if not self.fft:
             self.reference, self.fft = prepared.channels.reference, context.stft.size
         self.iterations, self.costs = self.iterations + context.tally.done, context.tally.costs
-        self.left_out |= prepared.channels.screening.left_out
+        left_out = prepared.channels.screening.left_out
+        self.left_out |= {n: why for n, why in left_out.items() if n not in block.absent}
         most = len({*self.snapshot.seats} - {None}) if self.snapshot else -1
         if self.views and len({*seats} - {None}) > most:
             images = None
@@ -69,8 +74,8 @@ class Outcome:
     def keep(self, block: Block, sounds: np.ndarray, seats: Sequence[Seat | None]) -> None:
         """Store a block's sources, followed by its reference microphone."""
         start, part = block.faded(sounds)
-        self.spool.add(part, block.last)
-        self.blocks.append((start, seats))
+        self.spool.add(part, block)
+        insort(self.blocks, (start, seats), key=itemgetter(0))
 
     def pieces(self) -> Iterator[np.ndarray]:
         """Yield the talkers, any sounds, the rest and the reference microphone, piece by piece."""
@@ -96,6 +101,8 @@ class Outcome:
             ],
             "inverted": [] if signs is None else numbers[signs < 0].tolist(),
             "damaged": damage_facts(self.source.damaged),
+            "inputs": [each.facts() for each in self.source.inputs],
+            **self.skew.facts(self.microphones.numbers, self.source.rate),
         }
         if self.options.sounds:
             entries = (described(sound.talker()) for sound in self.sounds)

@@ -21,7 +21,8 @@ from unmingle.pipeline.options import Options
 from unmingle.pipeline.outcome import Outcome
 from unmingle.pipeline.prepared import Prepared
 from unmingle.pipeline.seats import Seating
-from unmingle.pipeline.spool import Spool
+from unmingle.pipeline.skew import Skew, refuse_array
+from unmingle.pipeline.stretches import Spools, blocks_in
 from unmingle.pipeline.survey import survey
 from unmingle.pipeline.table import stages_for
 from unmingle.scene.talkers import nearest, usual_order
@@ -40,22 +41,27 @@ def separated(
     width, rate = len(microphones.numbers), source.rate
     seconds = options.block or blocks.usual_seconds(width, rate)
     checks.size(round(source.channels * min(seconds * rate, source.stated_samples)))
-    with limited_to(options.threads), closing(Spool(scratch)) as spool:
-        outcome = Outcome(options, source, microphones, spool, frozenset(views))
-        for block in map(microphones.picked, blocks.blocks_of(source.blocks, rate, seconds)):
-            if not block.start:
-                _tell(options, block, 0, source.stated_seconds)
+    skew, done = Skew(width, options.reference), 0
+    with limited_to(options.threads), closing(Spools(scratch)) as spool:
+        outcome = Outcome(options, source, microphones, skew, spool, frozenset(views))
+        for block in map(skew.removed, map(microphones.picked, blocks_in(source, seconds))):
+            if options.array:
+                refuse_array(source, skew)
+            if not done:
+                _tell(options, block, 0, source)
             try:
-                _separate(microphones.prepared(block), seating, outcome)
+                with _seats_kept(seating, block):
+                    _separate(microphones.prepared(block), seating, outcome)
             except NothingToSeparate as error:
                 sounding = np.ptp(block.audio, axis=1).any()
                 outcome.unseparated += [block.span] * bool(sounding)
                 refusal = error if sounding else refusal or error
-                outcome.keep(block, block.audio[[outcome.reference]], [])
-            _tell(options, block, block.span[1], source.stated_seconds)
+                outcome.keep(block, block.audio[[_heard(block, outcome.reference)]], [])
+            done += block.own[1] - block.own[0]
+            _tell(options, block, done, source)
         if refusal and not outcome.fft:
             raise refusal
-        rttm.check_duration(options.guide or {}, block.span[1])
+        rttm.check_duration(options.guide or {}, done / rate)
         del block
         _choose(seating, outcome)
         yield outcome
@@ -99,6 +105,23 @@ def _choose(seating: Seating, outcome: Outcome) -> None:
     outcome.sounds = sounds if options.sounds else []
 
 
-def _tell(options: Options, block: Block, done: float, total: float) -> None:
+def _heard(block: Block, reference: int) -> int:
+    """Return the reference, or where that has no sound the loudest channel."""
+    spreads = np.ptp(block.audio, axis=1)
+    return reference if spreads[reference] else int(spreads.argmax())
+
+
+@contextmanager
+def _seats_kept(seating: Seating, block: Block) -> Iterator[None]:
+    """Keep a block that lacks recorders from changing how the seats sound on all of them."""
+    samples = {seat: seat.sample for seat in seating.seats if block.absent}
+    yield
+    for seat, sample in samples.items():
+        seat.sample = sample
+
+
+def _tell(options: Options, block: Block, samples: int, source: Source) -> None:
+    done, total = samples / source.rate, source.stated_seconds
     if options.progress and not block.whole:
-        options.progress(done, done if block.last else total and max(total, done))
+        finished = block.last and not block.stretch
+        options.progress(done, done if finished else total and max(total, done))

@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 from unmingle.api.batch import resuming
 from unmingle.api.batch.tasks import Outcome, Task
 from unmingle.core.errors import InputError
+from unmingle.io.reading.damage import Damage
 
 
 def perform(task: Task, threads: int) -> Outcome:
@@ -38,8 +39,4 @@ def _separate(task: Task, threads: int) -> dict[str, Any]:
 
 
 def _damage(index: dict[str, Any]) -> tuple[str, ...]:
-    def told(entry: dict[str, Any]) -> str:
-        until = "" if entry["end"] is None else f" to {entry['end']:.2f}"
-        return f"{entry['file']} is damaged from {entry['start']:.2f}{until} s ({entry['reason']})."
-
-    return tuple(map(told, index.get("damaged", [])))
+    return tuple(str(Damage(**entry, rows=())) for entry in index.get("damaged", []))

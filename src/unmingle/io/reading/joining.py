@@ -10,7 +10,7 @@ from unmingle.core.errors import InputError
 from unmingle.io.reading.damage import Damage
 from unmingle.io.reading.tracks import Track
 
-_LENGTH_SLACK = 1  # seconds by which the files of one recording may differ
+LENGTH_SLACK = 1  # seconds by which the files of one recording may differ
 _BLOCK = 1 << 15
 
 
@@ -29,10 +29,10 @@ def regrouped(blocks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
 
 
 def check_lengths(shortest: int, longest: int, rate: int) -> None:
-    if longest - shortest > _LENGTH_SLACK * rate:
+    if longest - shortest > LENGTH_SLACK * rate:
         raise InputError(
             f"One file ends at {shortest / rate:.1f} s, and another goes on. "
-            "Give the files of one recording, or trim them alike."
+            "Give the files of one recorder, or bring them in step with `align`."
         )
 
 
@@ -51,7 +51,7 @@ def side_by_side(
             if (
                 track.unfinished
                 and n not in cut
-                and lengths.max() - lengths[n] > _LENGTH_SLACK * rate
+                and lengths.max() - lengths[n] > LENGTH_SLACK * rate
             ):
                 track.report("cut", int(lengths[n]), None)
             rows = tuple(np.flatnonzero(owners == n).tolist())

@@ -1,0 +1,1 @@
+"""The files of separate recorders, brought onto one clock."""

@@ -1,0 +1,135 @@
+"""Finds where on the common tape a recorder's sound lies, to within the delays of a room."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import scipy.fft
+
+from unmingle.scene.clocks.clock import Clock
+from unmingle.scene.clocks.comparing import CLEAR, WINDOW, Pair, peaks
+from unmingle.scene.clocks.tape import RATE, TICK
+
+LEAP = 0.06  # seconds: a change of lag that neither drift nor another talker explains
+
+_TICKS = RATE / TICK  # in a second
+_SECTION = 16  # windows
+_AGREEING, _AGREEMENT = 3, 0.01  # windows, and seconds
+_PROBE_SECONDS = 300  # drift smears a longer envelope
+_MOST_PROBES, _TRIED_LAGS, _TRIED_SECTIONS = 48, 8, 4
+_AS_GOOD = 0.8  # of the best match
+_LONGEST_PAUSE = 1200  # seconds
+
+
+def confirmed(pair: Pair, windows: range, lag: float) -> float | None:
+    """Return the lag near this one on which the waveforms agree, if they do."""
+    delays, heights = peaks(pair.spectra(windows, lambda times: np.full(len(times), lag)))
+    delays = delays[heights > CLEAR]
+    agreeing = np.abs(delays[:, None] - delays) < _AGREEMENT
+    if agreeing.sum(axis=1).max(initial=0) < _AGREEING:
+        return None
+    return lag + float(np.median(delays[agreeing[agreeing.sum(axis=1).argmax()]]))
+
+
+def rough_clock(pair: Pair) -> Clock | None:
+    """Return a clock with a step for each section, or None if the tapes share no sound."""
+    starts = range(0, pair.windows, _SECTION)
+    sections = [range(start, min(start + _SECTION, pair.windows)) for start in starts]
+    if not (anchor := _anchor(pair, sections)):
+        return None
+    lags = dict([anchor])
+    for onward in (range(anchor[0] + 1, len(sections)), range(anchor[0] - 1, -1, -1)):
+        lag = anchor[1]
+        for n in onward:
+            if (found := _followed(pair, sections[n], lag)) is not None:
+                lag = lags[n] = found
+    clock = Clock.steady(pair.own.seconds, lags[min(lags)])
+    for before, after in pairwise(sorted(lags)):
+        step, window = lags[after] - lags[before], sections[after].start
+        if abs(step) > LEAP:
+            between = range(sections[before].start, sections[after].stop)
+            window = _change(pair, between, lags[before], lags[after])
+        clock = clock.broken(window * WINDOW, step)
+    return clock
+
+
+def _anchor(pair: Pair, sections: list[range]) -> tuple[int, float] | None:
+    """Return one section, and its lag."""
+    seconds, whole = pair.own.seconds, (0, pair.common.seconds)
+    probes = min(int(np.ceil(seconds / _PROBE_SECONDS)), _MOST_PROBES)
+    matches = [
+        (score, lag, probe)
+        for probe in pairwise(np.linspace(0, seconds, probes + 1))
+        for score, lag in _matches(pair, probe, whole, _TRIED_LAGS)
+    ]
+    best = max((score for score, *_ in matches), default=0)
+
+    def promise(match: tuple[float, float, tuple[float, float]]) -> tuple[float, float]:
+        """Where sound repeats, the lag that leaves the most in common is the likeliest."""
+        score, lag, _ = match
+        return (min(whole[1], seconds + lag) - max(0, lag)) * (score > _AS_GOOD * best), score
+
+    tried = sorted(matches, key=promise, reverse=True)[:_TRIED_LAGS]
+    for _, lag, (start, end) in [*tried, (0, 0.0, (0, seconds))]:
+        first, last = np.array([max(start, -lag), min(end, whole[1] - lag)]) / (_SECTION * WINDOW)
+        inside = range(int(first), min(int(last) + 1, len(sections)))
+        liveliest = sorted(inside, key=lambda n: -_shared_rises(pair, sections[n], lag))
+        for n in liveliest[:_TRIED_SECTIONS]:
+            if (found := confirmed(pair, sections[n], lag)) is not None:
+                return n, found
+    return None
+
+
+def _shared_rises(pair: Pair, windows: range, lag: float) -> float:
+    own = np.arange(round(windows.start * WINDOW * _TICKS), round(windows.stop * WINDOW * _TICKS))
+    common = own + round(lag * _TICKS)
+    valid = (own < pair.own.rises.shape[1]) & (common >= 0) & (common < pair.common.rises.shape[1])
+    return float(np.sum(pair.own.rises[:, own[valid]] * pair.common.rises[:, common[valid]]))
+
+
+def _followed(pair: Pair, windows: range, lag: float) -> float | None:
+    """Return a section's lag, given its neighbour's. A recorder may have paused between them."""
+    if (found := confirmed(pair, windows, lag)) is not None:
+        return found
+    start, end = windows.start * WINDOW, windows.stop * WINDOW
+    around = (start + lag - _LONGEST_PAUSE, end + lag + _LONGEST_PAUSE)
+    for _, other in _matches(pair, (start, end), around, 1):
+        # Past the end of the common tape there is only sound that repeats to be found.
+        if 0 < (start + end) / 2 + lag < pair.common.seconds:
+            return confirmed(pair, windows, other)
+    return None
+
+
+def _matches(
+    pair: Pair, probe: tuple[float, float], within: tuple[float, float], count: int
+) -> Iterator[tuple[float, float]]:
+    """Yield the scores and lags at which the envelopes of these spans of the tapes fit best."""
+    (start, end), (first, last) = (
+        [max(0, round(time * _TICKS)) for time in span] for span in (probe, within)
+    )
+    own, common = pair.own.rises[:, start:end], pair.common.rises[:, first:last]
+    if not (own.size and common.size):
+        return
+    shifts = np.arange(1 - own.shape[1], common.shape[1])
+    size = scipy.fft.next_fast_len(len(shifts), real=True)
+    cross = sum(
+        scipy.fft.rfft(a, size) * scipy.fft.rfft(b, size).conj()
+        for a, b in zip(common, own, strict=True)
+    )
+    overlaps = np.minimum(common.shape[1], shifts + own.shape[1]) - shifts.clip(0)
+    scores = scipy.fft.irfft(cross, size)[shifts] / np.sqrt(overlaps + 5 * _TICKS)
+    for _ in range(count):
+        best = int(scores.argmax())
+        yield float(scores[best]), (shifts[best] + first - start) / _TICKS
+        scores[max(0, best - 4) : best + 5] = 0
+
+
+def _change(pair: Pair, windows: range, before: float, after: float) -> int:
+    """Return the first window that belongs to the later of two lags."""
+
+    def heights(lag: float) -> np.ndarray:
+        parts = (windows[n : n + _SECTION] for n in range(0, len(windows), _SECTION))
+        found = (peaks(pair.spectra(part, lambda times: 0 * times + lag)) for part in parts)
+        return np.concatenate([high * (np.abs(delays) < LEAP / 2) for delays, high in found])
+
+    return windows.start + 1 + int(np.cumsum(heights(before) - heights(after)).argmax())

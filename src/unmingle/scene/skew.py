@@ -1,0 +1,64 @@
+"""Finds channels that a driver or a codec has delayed by more than sound could take."""
+
+import numpy as np
+import scipy.fft
+
+from unmingle.scene.activity import frame_powers
+
+LONGEST_DELAY = 0.02  # seconds from one microphone to another: seven metres
+LONGEST_SKEW = 0.5
+
+_EXCERPTS, _EXCERPT_SECONDS, _FEWEST = 8, 1.5, 2
+_BAND = (100, 3600)
+_CLEAR = 7  # deviations of a correlation
+_SPREAD = 0.012  # seconds between the delays of different talkers
+
+
+def liveliest(audio: np.ndarray, rate: float) -> int:
+    """Return the channel whose level varies the most: not a dead one, nor one that buzzes."""
+    powers = frame_powers(audio, min(round(0.1 * rate), audio.shape[1]) or 1).astype(float)
+    if not powers.size:
+        return 0
+    quiet, loud = np.percentile(powers, [20, 80], axis=1)
+    return int(np.argmax(loud / (quiet + 1e-6 * loud + 1e-60)))
+
+
+def skews(audio: np.ndarray, rate: float) -> np.ndarray:
+    """Return by how many samples each channel is later than one of them, or NaN if unknown.
+
+    A channel is skewed if all loud excerpts show nearly the same, impossible delay. Between
+    microphones that are merely far apart, the delay changes with the talker.
+    """
+    size = scipy.fft.prev_fast_len(min(round(_EXCERPT_SECONDS * rate), audio.shape[1] // 3), True)
+    audio = audio if audio.dtype.kind == "f" else audio.astype(np.float32)
+    anchor = liveliest(audio, rate)
+    loudest = np.argsort(-frame_powers(audio[[anchor]], size)[0])[:_EXCERPTS]
+    delays = np.full((len(loudest), len(audio)), np.nan)
+    doubtful = np.arange(len(audio)) != anchor
+    for found, n in zip(delays, loudest, strict=True):
+        if doubtful.any():
+            excerpt = audio[[anchor, *np.flatnonzero(doubtful)], n * size : (n + 1) * size]
+            found[doubtful] = _delays(excerpt, rate)
+            doubtful &= ~(np.abs(found) < LONGEST_DELAY)
+    late = np.where(doubtful, np.nan, 0)
+    for channel in np.flatnonzero(doubtful):
+        if len(own := delays[np.isfinite(delays[:, channel]), channel]) >= _FEWEST:
+            usual = np.abs(own - np.median(own)) < _SPREAD
+            late[channel] = 0
+            if usual.mean() > 0.7:  # a strong echo may outweigh the direct sound
+                late[channel] = round(rate * (own[usual].min() + own[usual].max()) / 2)
+    return late
+
+
+def _delays(excerpt: np.ndarray, rate: float) -> np.ndarray:
+    """Return in seconds how far the other channels lag the first, or NaN where that is unclear."""
+    size = excerpt.shape[1]
+    low, high = (round(min(edge / rate, 0.45) * size) for edge in _BAND)
+    # Sharp ends would be a click that all channels share.
+    fade = np.sin(np.pi / 2 * np.minimum(1, 5 - 5 * np.abs(np.linspace(-1, 1, size)))) ** 2
+    phases = np.sign(scipy.fft.rfft(excerpt * fade)[:, low:high])
+    length = scipy.fft.next_fast_len(4 * (high - low))
+    heights = np.abs(scipy.fft.ifft(phases[1:] * phases[0].conj(), length))
+    delays = scipy.fft.fftfreq(length)[heights.argmax(axis=1)] * size / rate
+    clear = heights.max(axis=1) > _CLEAR * np.sqrt(np.mean(heights**2, axis=1) / 2)
+    return np.where(clear & (np.abs(delays) <= LONGEST_SKEW), delays, np.nan)
