@@ -92,7 +92,7 @@ def conversation(minutes):
     room = pra.ShoeBox(size, RATE, materials=pra.Material(absorption), max_order=order)
     room.add_microphone_array(np.array([3 + 0.35 * around.real, 3.2 + 0.35 * around.imag, [1] * 3]))
     for seat in np.repeat(0.8 * around, 8):
-        room.add_source([3 + seat.real, 3.2 + seat.imag, 1.2] + rng.normal(0, 0.01, 3))
+        room.add_source(rng.normal([3 + seat.real, 3.2 + seat.imag, 1.2], 0.01))
     room.compute_rir()
     voices = [soundfile.read(path)[0] for path in sorted(SHARED.glob("data/speech/long/*"))[:3]]
     for _ in range(minutes):

@@ -1,6 +1,5 @@
 """Cuts a recording where recorders start and stop, so that a block has the same ones throughout."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -15,9 +14,7 @@ from unmingle.io.recorders.timeline import Timeline
 from unmingle.pipeline.blocks import FADE_SECONDS, MARGIN_SECONDS, Block, blocks_of
 from unmingle.pipeline.spool import Spool
 
-_LEARNT_SECONDS = float(
-    os.environ.get("LEARN", 20)
-)  # a shorter stretch takes in neighbouring sound
+_NEIGHBOURING_SECONDS = 8  # that a stretch is learnt together with, if its recorders heard them
 # A recorder that misses less than this, at an end or in between, counts as running.
 _LATE_SECONDS, _GAP_SECONDS = 0.05, 0.25
 
@@ -89,7 +86,7 @@ def _blocks(timeline: Timeline, stretch: _Stretch, seconds: float) -> Iterator[B
     rate, (start, end), (earliest, latest) = timeline.rate, stretch.own, stretch.heard
     length = end - start + 2 * MARGIN_SECONDS
     if stretch.rows.sum() > 1:
-        length = max(length, min(_LEARNT_SECONDS, seconds))
+        length = max(length, min(end - start + _NEIGHBOURING_SECONDS, seconds))
     begin = max(earliest, min((start + end - length) / 2, latest - length))
     first, last = round(begin * rate), round(min(begin + length, latest) * rate)
     before = round(start * rate) if start else None

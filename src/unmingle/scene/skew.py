@@ -11,6 +11,7 @@ LONGEST_SKEW = 0.5
 _EXCERPTS, _EXCERPT_SECONDS, _FEWEST = 8, 1.5, 2
 _BAND = (100, 3600)
 _CLEAR = 7  # deviations of a correlation
+_MOST = 0.7  # of the excerpts
 _SPREAD = 0.012  # seconds between the delays of different talkers
 
 
@@ -26,7 +27,7 @@ def liveliest(audio: np.ndarray, rate: float) -> int:
 def skews(audio: np.ndarray, rate: float) -> np.ndarray:
     """Return by how many samples each channel is later than one of them, or NaN if unknown.
 
-    A channel is skewed if all loud excerpts show nearly the same, impossible delay. Between
+    A channel is skewed if the loud excerpts show nearly the same, impossible delay. Between
     microphones that are merely far apart, the delay changes with the talker.
     """
     size = scipy.fft.prev_fast_len(min(round(_EXCERPT_SECONDS * rate), audio.shape[1] // 3), True)
@@ -39,14 +40,16 @@ def skews(audio: np.ndarray, rate: float) -> np.ndarray:
         if doubtful.any():
             excerpt = audio[[anchor, *np.flatnonzero(doubtful)], n * size : (n + 1) * size]
             found[doubtful] = _delays(excerpt, rate)
-            doubtful &= ~(np.abs(found) < LONGEST_DELAY)
+            doubtful &= np.sum(np.abs(delays) < LONGEST_DELAY, axis=0) < _FEWEST
     late = np.where(doubtful, np.nan, 0)
     for channel in np.flatnonzero(doubtful):
         if len(own := delays[np.isfinite(delays[:, channel]), channel]) >= _FEWEST:
             usual = np.abs(own - np.median(own)) < _SPREAD
             late[channel] = 0
-            if usual.mean() > 0.7:  # a strong echo may outweigh the direct sound
-                late[channel] = round(rate * (own[usual].min() + own[usual].max()) / 2)
+            # Now and then an echo outweighs the direct sound.
+            if usual.mean() > _MOST and (own.min() > 0 or own.max() < 0):
+                middle = (own[usual].min() + own[usual].max()) / 2
+                late[channel] = round(rate * middle) * (abs(middle) > LONGEST_DELAY)
     return late
 
 

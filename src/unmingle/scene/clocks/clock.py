@@ -40,9 +40,8 @@ class Clock:
         return replace(self, smooth=self.smooth + seconds)
 
     def broken(self, time: float, step: float) -> "Clock":
-        at = int(np.searchsorted(self.breaks, time))
-        breaks, steps = np.insert(self.breaks, at, time), np.insert(self.steps, at, step)
-        return replace(self, breaks=breaks, steps=steps)
+        breaks, places = np.unique(np.append(self.breaks, time), return_inverse=True)
+        return replace(self, breaks=breaks, steps=np.bincount(places, np.append(self.steps, step)))
 
     @property
     def is_steady(self) -> bool:

@@ -11,7 +11,8 @@ from unmingle.scene.clocks.tape import RATE
 # Each window is compared with those so many before it. Neighbours share a frame, and so its noise.
 _APART = np.r_[2:48, np.geomspace(48, 600, 24).astype(int)]
 _ALIKE = 0.22  # the prints of different places stay under this
-_NEARLY = 0.6
+_NEARLY = 0.6  # as alike as the best
+_ECHOING = 1.7  # times the likeness that the direct sound alone gives
 _BATCH = 32  # windows
 
 
@@ -23,6 +24,7 @@ class Evidence:
     later: np.ndarray
     changes: np.ndarray  # of the lag from one to the other, in seconds
     likeness: np.ndarray  # from 0 to 1
+    echoing: np.ndarray  # whether more than the direct sound matches, as that would for anybody
     clear: np.ndarray
     lags: np.ndarray  # of the clear windows: the clock's lag plus the delay of the sound
 
@@ -31,14 +33,14 @@ def evidence_of(pair: Pair, lags: Lags) -> Evidence:
     """Compare the tapes, given lags that are right to within some tens of milliseconds."""
     assumed = lags(middles(range(pair.windows)))
     numbers, recent = np.zeros(0, int), None
-    matches, delays = [], []
+    matches, delays, direct = [], [], np.zeros(pair.windows)
     for start in range(0, pair.windows, _BATCH):
         windows = range(start, min(start + _BATCH, pair.windows))
         spectra = pair.spectra(windows, lags)
         delay, height = peaks(spectra)
         clear = start + np.flatnonzero(height > CLEAR)
         delays.append([clear, assumed[clear] + delay[clear - start]])
-        fresh = prints(spectra[clear - start])
+        fresh, direct[clear] = prints(spectra[clear - start])
         recent = fresh if recent is None else np.vstack([recent[-_APART[-1] :], fresh])
         numbers = np.append(numbers[-_APART[-1] :], clear)
         later, earlier = np.nonzero(np.isin(clear[:, None] - numbers, _APART))
@@ -48,7 +50,8 @@ def evidence_of(pair: Pair, lags: Lags) -> Evidence:
     earlier, later, shifts, likeness = _of_one_place(np.hstack(matches), pair.windows)
     earlier, later, (clear, heard) = earlier.astype(int), later.astype(int), np.hstack(delays)
     changes = shifts + assumed[later] - assumed[earlier]
-    return Evidence(earlier, later, changes, likeness, clear.astype(int), heard)
+    echoing = likeness > _ECHOING * np.sqrt(direct[earlier] * direct[later])
+    return Evidence(earlier, later, changes, likeness, echoing, clear.astype(int), heard)
 
 
 def _of_one_place(matches: np.ndarray, windows: int) -> np.ndarray:

@@ -7,28 +7,46 @@ import numpy as np
 import scipy.fft
 
 from unmingle.scene.clocks.clock import Clock
-from unmingle.scene.clocks.comparing import CLEAR, WINDOW, Pair, peaks
-from unmingle.scene.clocks.tape import RATE, TICK
+from unmingle.scene.clocks.comparing import CLEAR, WINDOW, Lags, Pair, fixed, peaks
+from unmingle.scene.clocks.tape import TICKS
 
 LEAP = 0.06  # seconds: a change of lag that neither drift nor another talker explains
 
-_TICKS = RATE / TICK  # in a second
 _SECTION = 16  # windows
 _AGREEING, _AGREEMENT = 3, 0.01  # windows, and seconds
 _PROBE_SECONDS = 300  # drift smears a longer envelope
 _MOST_PROBES, _TRIED_LAGS, _TRIED_SECTIONS = 48, 8, 4
+_SHARED = 0.25  # correlation of the envelopes; it must be higher where they overlap but briefly
+_BRIEF_SECONDS, _WHILE_SECONDS = 6, 120
 _AS_GOOD = 0.8  # of the best match
 _LONGEST_PAUSE = 1200  # seconds
 
 
-def confirmed(pair: Pair, windows: range, lag: float) -> float | None:
-    """Return the lag near this one on which the waveforms agree, if they do."""
-    delays, heights = peaks(pair.spectra(windows, lambda times: np.full(len(times), lag)))
+def share_sound(pair: Pair, lags: Lags) -> bool:
+    """Whether the tapes agree for a good while. One phrase or jingle in both is not enough."""
+    parts = np.linspace(0, pair.own.seconds, int(pair.own.seconds / _WHILE_SECONDS) + 2)
+    found = [pair.agreement(start, end, lags) for start, end in pairwise(parts)]
+    longest = max((seconds for _, seconds in found), default=0)
+    return any(
+        agreement > _SHARED * min(2, 1 + _BRIEF_SECONDS / seconds)
+        for agreement, seconds in found
+        if seconds > longest / 2
+    )
+
+
+def _agreement(pair: Pair, windows: range, lag: float) -> float:
+    return pair.agreement(windows.start * WINDOW, windows.stop * WINDOW, fixed(lag))[0]
+
+
+def _confirmed(pair: Pair, windows: range, lag: float) -> float | None:
+    """Return the lag near this one on which waveforms and envelopes agree, if they do."""
+    delays, heights = peaks(pair.spectra(windows, fixed(lag)))
     delays = delays[heights > CLEAR]
     agreeing = np.abs(delays[:, None] - delays) < _AGREEMENT
     if agreeing.sum(axis=1).max(initial=0) < _AGREEING:
         return None
-    return lag + float(np.median(delays[agreeing[agreeing.sum(axis=1).argmax()]]))
+    lag += float(np.median(delays[agreeing[agreeing.sum(axis=1).argmax()]]))
+    return lag if _agreement(pair, windows, lag) > _SHARED else None
 
 
 def rough_clock(pair: Pair) -> Clock | None:
@@ -50,7 +68,7 @@ def rough_clock(pair: Pair) -> Clock | None:
             between = range(sections[before].start, sections[after].stop)
             window = _change(pair, between, lags[before], lags[after])
         clock = clock.broken(window * WINDOW, step)
-    return clock
+    return clock if share_sound(pair, clock.lags) else None
 
 
 def _anchor(pair: Pair, sections: list[range]) -> tuple[int, float] | None:
@@ -73,30 +91,23 @@ def _anchor(pair: Pair, sections: list[range]) -> tuple[int, float] | None:
     for _, lag, (start, end) in [*tried, (0, 0.0, (0, seconds))]:
         first, last = np.array([max(start, -lag), min(end, whole[1] - lag)]) / (_SECTION * WINDOW)
         inside = range(int(first), min(int(last) + 1, len(sections)))
-        liveliest = sorted(inside, key=lambda n: -_shared_rises(pair, sections[n], lag))
+        liveliest = sorted(inside, key=lambda n: -_agreement(pair, sections[n], lag))
         for n in liveliest[:_TRIED_SECTIONS]:
-            if (found := confirmed(pair, sections[n], lag)) is not None:
+            if (found := _confirmed(pair, sections[n], lag)) is not None:
                 return n, found
     return None
 
 
-def _shared_rises(pair: Pair, windows: range, lag: float) -> float:
-    own = np.arange(round(windows.start * WINDOW * _TICKS), round(windows.stop * WINDOW * _TICKS))
-    common = own + round(lag * _TICKS)
-    valid = (own < pair.own.rises.shape[1]) & (common >= 0) & (common < pair.common.rises.shape[1])
-    return float(np.sum(pair.own.rises[:, own[valid]] * pair.common.rises[:, common[valid]]))
-
-
 def _followed(pair: Pair, windows: range, lag: float) -> float | None:
     """Return a section's lag, given its neighbour's. A recorder may have paused between them."""
-    if (found := confirmed(pair, windows, lag)) is not None:
+    if (found := _confirmed(pair, windows, lag)) is not None:
         return found
     start, end = windows.start * WINDOW, windows.stop * WINDOW
     around = (start + lag - _LONGEST_PAUSE, end + lag + _LONGEST_PAUSE)
     for _, other in _matches(pair, (start, end), around, 1):
         # Past the end of the common tape there is only sound that repeats to be found.
         if 0 < (start + end) / 2 + lag < pair.common.seconds:
-            return confirmed(pair, windows, other)
+            return _confirmed(pair, windows, other)
     return None
 
 
@@ -105,7 +116,7 @@ def _matches(
 ) -> Iterator[tuple[float, float]]:
     """Yield the scores and lags at which the envelopes of these spans of the tapes fit best."""
     (start, end), (first, last) = (
-        [max(0, round(time * _TICKS)) for time in span] for span in (probe, within)
+        [max(0, round(time * TICKS)) for time in span] for span in (probe, within)
     )
     own, common = pair.own.rises[:, start:end], pair.common.rises[:, first:last]
     if not (own.size and common.size):
@@ -117,10 +128,10 @@ def _matches(
         for a, b in zip(common, own, strict=True)
     )
     overlaps = np.minimum(common.shape[1], shifts + own.shape[1]) - shifts.clip(0)
-    scores = scipy.fft.irfft(cross, size)[shifts] / np.sqrt(overlaps + 5 * _TICKS)
+    scores = scipy.fft.irfft(cross, size)[shifts] / np.sqrt(overlaps + 5 * TICKS)
     for _ in range(count):
         best = int(scores.argmax())
-        yield float(scores[best]), (shifts[best] + first - start) / _TICKS
+        yield float(scores[best]), (shifts[best] + first - start) / TICKS
         scores[max(0, best - 4) : best + 5] = 0
 
 
@@ -129,7 +140,7 @@ def _change(pair: Pair, windows: range, before: float, after: float) -> int:
 
     def heights(lag: float) -> np.ndarray:
         parts = (windows[n : n + _SECTION] for n in range(0, len(windows), _SECTION))
-        found = (peaks(pair.spectra(part, lambda times: 0 * times + lag)) for part in parts)
+        found = (peaks(pair.spectra(part, fixed(lag))) for part in parts)
         return np.concatenate([high * (np.abs(delays) < LEAP / 2) for delays, high in found])
 
     return windows.start + 1 + int(np.cumsum(heights(before) - heights(after)).argmax())
