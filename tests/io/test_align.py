@@ -179,7 +179,7 @@ def test_a_file_of_another_meeting_is_named(order):
     record("b.wav", MIXTURE[1], 2, ppm=30)
     record("c.wav", meeting(seed=1)[0][2], 5, rate=16000)
     paths = [f"{name}.wav" for name in order]
-    with pytest.raises(InputError, match=r"^c.wav shares no sound with a.wav, b.wav\."):
+    with pytest.raises(InputError, match=r"^c.wav shares no sound with a.wav, b.wav, or"):
         unmingle.align(*paths)
     picked = [order.index("a"), order.index("b")]
     assert unmingle.align(*paths, channels=picked).rate == RATE

@@ -78,7 +78,9 @@ def test_the_wiener_filter_nears_the_one_that_knows_the_model():
     white = Whitened(Tiles.of(X))
     powers = tiles.to_lanes(covariances[..., 0, 0].real.transpose(1, 2, 0))
     ours = (
-        wiener.filtered(white, powers, white.hearing(np.eye(2)[[0] * 3]), 2).filtered().swapaxes(0, 1)
+        wiener.filtered(white, powers, white.hearing(np.eye(2)[[0] * 3]), 2)
+        .filtered()
+        .swapaxes(0, 1)
     )
     assert error_db(ours.sum(axis=0), X[:, 0]) < -60
     assert error_db(ours, images[:, :, 0]) < error_db(ideal, images[:, :, 0]) + 2

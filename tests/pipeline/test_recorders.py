@@ -79,9 +79,10 @@ def test_a_stretch_and_picked_channels(phones):
     assert (seen[0], seen[-1]) == ((0, 12), (12, 12))
 
 
-def test_directions_are_refused_where_files_had_to_be_moved(phones):
-    done = run("separate a.wav b.flac c.wav --array ring:3:0.4 -o out")
-    assert (done.exit_code, "not in step" in done.stderr, Path("out").exists()) == (2, True, False)
+@pytest.mark.parametrize("command", ["separate -o out", "locate"])
+def test_directions_are_refused_for_files_that_are_not_in_step(phones, command):
+    done = run(f"{command} a.wav b.flac c.wav --array ring:3:0.4")
+    assert (done.exit_code, "one recorder" in done.stderr, Path("out").exists()) == (2, True, False)
 
 
 def test_a_batch_aligns_too(phones):
@@ -140,6 +141,7 @@ def test_blocks_cover_all_the_time_once_and_hold_only_recorders_that_ran(margins
         assert len(present)
         assert present[:, 51:-51].all()
     blocks.sort(key=lambda block: block.span)
+    assert np.all(np.diff([block.faded(block.audio)[0] for block in blocks]) > 0)
     ones = np.hstack([*joined(block.faded(np.ones((1, block.audio.shape[1]))) for block in blocks)])
     assert ones == pytest.approx(np.ones((1, len(times))), abs=1e-5)
 

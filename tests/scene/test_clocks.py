@@ -12,7 +12,7 @@ from scipy.signal import oaconvolve, resample_poly
 from unmingle.scene import synthetic
 from unmingle.scene.clocks.clock import Clock
 from unmingle.scene.clocks.comparing import Pair
-from unmingle.scene.clocks.drift import clock_of, in_step
+from unmingle.scene.clocks.drift import clock_of
 from unmingle.scene.clocks.tape import Tape
 
 
@@ -44,7 +44,7 @@ def test_talkers_who_speak_once_each_are_neither_drift_nor_steps():
     assert (clock.ppm, len(clock.breaks)) == (pytest.approx(50, abs=1), 0)
 
 
-def test_somebody_who_leans_slowly_is_no_drift():
+def test_somebody_who_leans_slowly_is_no_drift_between_files_of_one_length():
     """Their direct delay moves by 10 ppm of the time."""
     rng, times = np.random.default_rng(0), np.arange(24 * RATE) / RATE
     speech, mixture = synthetic.speech(rng, len(times), RATE), 0
@@ -52,8 +52,7 @@ def test_somebody_who_leans_slowly_is_no_drift():
         room = synthetic.responses(np.random.default_rng(1), TABLE[:2], 62 + 0.8 * n, 0.25, RATE)
         part = speech * (1 - np.abs(times / 3 - n)).clip(0)
         mixture = mixture + oaconvolve(room, part[None], axes=1)
-    assert in_step(pair(*mixture))
-    assert clock_of(pair(mixture[0], heard(mixture[1], ppm=80))).ppm == pytest.approx(80, abs=1)
+    assert clock_of(pair(*mixture)).is_steady
 
 
 def test_loud_noise():

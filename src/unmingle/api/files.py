@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from unmingle.core.errors import InputError
+from unmingle.io import audio
 from unmingle.io.filters import Filters
 from unmingle.io.index import FILTERS, REST, array_facts
 from unmingle.io.recorders import opening
@@ -57,11 +59,11 @@ def separate_file(
     inputs = [Path(each) for each in named if isinstance(each, str | os.PathLike)]
     attached = [FILTERS] * asked.save_filters + [page.NAME, page.MICROPHONE] * asked.report
     folder = ResultFolder(Path(output), overwrite, inputs, attached)
+    # An array is one recorder, and its directions lie in the very delays that alignment moves.
+    opened = audio.opened if asked.array else partial(opening.opened, scratch=folder.scratch)
     with (
         folder.explained(),
-        opening.opened(
-            paths, asked.channels, asked.offset, asked.duration, folder.scratch
-        ) as source,
+        opened(paths, asked.channels, asked.offset, asked.duration) as source,
         separated(source, asked, ["matrices"] * bool(attached), folder.scratch) as done,
     ):
         attachments: dict[str, Callable[[Path, dict[str, Any]], object]] = {}

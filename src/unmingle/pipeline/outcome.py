@@ -66,7 +66,7 @@ class Outcome:
         left_out = prepared.channels.screening.left_out
         self.left_out |= {n: why for n, why in left_out.items() if n not in block.absent}
         most = len({*self.snapshot.seats} - {None}) if self.snapshot else -1
-        if self.views and len({*seats} - {None}) > most:
+        if self.views and len({*seats} - {None}) > most and not (self.snapshot and block.absent):
             images = None
             if "images" in self.views:
                 images = prepared.restored(prepared.peak * images_of(estimate, context))

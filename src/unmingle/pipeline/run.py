@@ -23,7 +23,7 @@ from unmingle.pipeline.options import Options
 from unmingle.pipeline.outcome import Outcome
 from unmingle.pipeline.prepared import Prepared
 from unmingle.pipeline.seats import Seating
-from unmingle.pipeline.skew import Skew, refuse_array
+from unmingle.pipeline.skew import Skew
 from unmingle.pipeline.stretches import Spools, blocks_in
 from unmingle.pipeline.survey import survey
 from unmingle.pipeline.table import stages_for
@@ -48,7 +48,7 @@ def separated(
         outcome = Outcome(options, source, microphones, skew, spool, frozenset(views))
         for block in map(skew.removed, map(microphones.picked, blocks_in(source, seconds))):
             if options.array:
-                refuse_array(source, skew)
+                skew.refuse(rate)
             if not done:
                 _tell(options, block, 0, source)
             try:

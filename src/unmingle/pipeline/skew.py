@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from unmingle.core.errors import InputError
-from unmingle.io.audio import Source
 from unmingle.io.filters import Filters
 from unmingle.pipeline.blocks import Block
 from unmingle.scene.skew import skews
@@ -48,17 +47,13 @@ class Skew:
         ]
         return {"skewed": entries} if entries else {}
 
-
-def refuse_array(source: Source, skew: Skew) -> None:
-    """Directions lie in hundredths of a millisecond, and sound does not date a channel so well."""
-    moved = len({(each.start, each.ppm, each.slips) for each in source.inputs}) > 1
-    if moved or skew.late.any():
-        cause = "show that the files are not in step"
-        cause = cause if moved else f"reach {1000 * np.ptp(skew.late) / source.rate:.0f} ms"
-        raise InputError(
-            f"The delays between the channels {cause}, so directions would be wrong. "
-            "Separate the talkers without an array."
-        )
+    def refuse(self, rate: float) -> None:
+        """Directions lie in hundredths of a millisecond, and a skew is not known so well."""
+        if self.late.any():
+            raise InputError(
+                f"The delays between the channels reach {1000 * np.ptp(self.late) / rate:.0f} ms, "
+                "which no array explains, so directions would be wrong. Separate without an array."
+            )
 
 
 def _delayed(sounds: np.ndarray, delays: np.ndarray) -> np.ndarray:

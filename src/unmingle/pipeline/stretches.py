@@ -46,8 +46,8 @@ def _stretches(timeline: Timeline) -> list[_Stretch]:
     files = [(rows, _bridged(spans, length)) for rows, spans in timeline.running()]
     # A recorder is faded in after its start, and out before its end.
     edges = np.concatenate([(spans + np.array([half, -half])).ravel() for _, spans in files])
-    inner = np.unique(edges[np.isfinite(edges)].clip(half, length - half))
-    joins = [0, *(inner if length > FADE_SECONDS else ()), length]
+    inner = np.unique(edges[np.isfinite(edges)].clip(half + _LATE_SECONDS, length - half))
+    joins = [0, *(inner if length > FADE_SECONDS + _LATE_SECONDS else ()), length]
 
     def company(start: float, end: float) -> tuple[tuple[bool, ...], tuple[float, float]]:
         """Return who ran throughout a span and its fades, and how far that goes on around it."""

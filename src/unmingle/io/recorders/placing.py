@@ -123,7 +123,7 @@ def _unrelated(strangers: list[_Recorder], others: list[_Recorder]) -> InputErro
     files = [file for each in strangers for file in each.files]
     names, known = (", ".join(map(str, side)) for side in (strangers, others))
     return InputError(
-        f"{names} share{'s' * (len(files) == 1)} no sound with {known}. Give only files that were "
-        "recorded in one room at one time: not those of different meetings, nor the isolated "
-        "tracks of a remote call, which are separate already."
+        f"{names} share{'s' * (len(files) == 1)} no sound with {known}, or too little to find a "
+        "clock by. Give only files that were recorded in one room at one time: not those of "
+        "different meetings, nor the isolated tracks of a remote call, which are separate already."
     )

@@ -1,6 +1,7 @@
 """Fits a clock to the changes of lag: a slowly wandering pace, and steps where samples are lost."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,26 +15,46 @@ from unmingle.scene.skew import LONGEST_DELAY
 _KNOT_SECONDS, _MOST_KNOTS = 15, 1500
 # What is expected, in seconds: the error of a perfect match, of a window's own delay, and the bend
 # at a knot.
-_MATCH_ERROR, _DELAY_ERROR, _BEND = 10e-6, 5e-3, 1e-6
+_MATCH_ERROR, _DELAY_ERROR, _BEND = 10e-6, 5e-3, 2e-6
 _SHARPNESS = 6  # of the preference for like echoes: whoever sways passes the same place again
 # The fit takes in pairs this many windows apart, in turn, so that it never has far to guess.
 _REACHES = (4, 12, 48, np.inf)
 _STRAY, _STRAY_PACE = 120e-6, 2e-6  # a pair fits within so many seconds, and this share of its span
 _SMALLEST_STEP, _WITNESSES = 0.3e-3, 2  # seconds, and windows on each side that show it
 _CONVINCING = 0.75  # of the usual likeness
-_EXPLAINED, _FINEST = 2.5, 2e-6  # a drift is real if it leaves errors so many times smaller
+
+
+class _Proof(NamedTuple):
+    """What it takes to believe in a drift."""
+
+    pairs: int
+    change: float  # of the lag between the windows of a usual pair, in seconds
+    gain: float  # that change over what the drift leaves of it
+
+
+_DOUBTS = {
+    "none": _Proof(2, 3e-6, 1.5),  # tapes that start apart
+    "some": _Proof(4, 12e-6, 2.5),  # that start together
+    # Those that also end together are most likely one recorder's. Somebody who leans slowly passes
+    # for a drift, but only so far: then their echoes no longer match.
+    "much": _Proof(4, 80e-6, 2.5),
+}
 
 
 def clock_of(pair: Pair) -> Clock | None:
-    """Return the own tape's clock, or None if the tapes share no sound.
+    """Return the own tape's clock, or None if the tapes share too little sound.
 
-    It has no drift unless that is beyond doubt, and the delays of the talkers lie around zero.
+    It has no drift unless the sound shows one, and the delays of the talkers lie around zero.
     """
     if (rough := rough_clock(pair)) is None:
         return None
     evidence = evidence_of(pair, rough.lags)
+    apart = abs(rough.span[0]) > LONGEST_DELAY
+    if apart and len(evidence.changes) < _DOUBTS["none"].pairs:
+        return None
     clock = _fitted(evidence, _first_guess(evidence, rough))
-    if len(clock.breaks) or _drifts(evidence, clock):
+    doubt = "none" if apart else "some" if pair.own.samples != pair.common.samples else "much"
+    if len(clock.breaks) or _drifts(evidence, clock, doubt):
         evidence = evidence_of(pair, clock.lags)  # now the drift does not blur the windows
         clock = _fitted(evidence, clock)
         places = [_located(pair, clock, n) for n in range(len(clock.breaks))]
@@ -50,8 +71,11 @@ def in_step(pair: Pair) -> bool | None:
         return None
     evidence = evidence_of(pair, still.lags)
     clock = _fitted(evidence, _first_guess(evidence, still))
-    near = abs(_middle_delay(evidence, still)) < LONGEST_DELAY
-    return near and not _drifts(evidence, clock)
+    if abs(_middle_delay(evidence, still)) > LONGEST_DELAY:
+        return False
+    if _drifts(evidence, clock, "much"):
+        return False
+    return None if _drifts(evidence, clock, "some") else True
 
 
 def _median(values: np.ndarray, weights: np.ndarray) -> float:
@@ -81,10 +105,12 @@ def _middle_delay(evidence: Evidence, clock: Clock) -> float:
     return float(np.percentile(delays, [10, 90]).mean()) if len(delays) else 0
 
 
-def _drifts(evidence: Evidence, clock: Clock) -> bool:
-    weights = _trust(evidence) * (evidence.later - evidence.earlier)
+def _drifts(evidence: Evidence, clock: Clock, doubt: str) -> bool:
+    """Whether the clock's drift is real."""
+    weights, proof = _trust(evidence) * (evidence.later - evidence.earlier), _DOUBTS[doubt]
+    change = _median(np.abs(evidence.changes), weights)
     left = _median(np.abs(_misfits(evidence, clock)), weights)
-    return _median(np.abs(evidence.changes), weights) > _EXPLAINED * max(left, _FINEST)
+    return len(weights) >= proof.pairs and change > max(proof.change, proof.gain * left)
 
 
 def _first_guess(evidence: Evidence, rough: Clock) -> Clock:

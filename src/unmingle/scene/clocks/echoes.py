@@ -13,7 +13,7 @@ _APART = np.r_[2:48, np.geomspace(48, 600, 24).astype(int)]
 _ALIKE = 0.22  # the prints of different places stay under this
 _NEARLY = 0.6  # as alike as the best
 _ECHOING = 1.7  # times the likeness that the direct sound alone gives
-_BATCH = 32  # windows
+_BATCH, _PAIRS = 32, 256  # windows, and pairs of them, at a time
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,11 @@ def evidence_of(pair: Pair, lags: Lags) -> Evidence:
         fresh, direct[clear] = prints(spectra[clear - start])
         recent = fresh if recent is None else np.vstack([recent[-_APART[-1] :], fresh])
         numbers = np.append(numbers[-_APART[-1] :], clear)
-        later, earlier = np.nonzero(np.isin(clear[:, None] - numbers, _APART))
-        shifts, likeness = _best_shifts(fresh[later] * recent[earlier].conj())
-        found = np.array([numbers[earlier], clear[later], shifts, likeness])
-        matches.append(found[:, likeness > _ALIKE])
+        pairs = np.argwhere(np.isin(clear[:, None] - numbers, _APART))
+        for new, old in map(np.transpose, np.array_split(pairs, len(pairs) // _PAIRS + 1)):
+            shifts, likeness = _best_shifts(fresh[new] * recent[old].conj())
+            found = np.array([numbers[old], clear[new], shifts, likeness])
+            matches.append(found[:, likeness > _ALIKE])
     earlier, later, shifts, likeness = _of_one_place(np.hstack(matches), pair.windows)
     earlier, later, (clear, heard) = earlier.astype(int), later.astype(int), np.hstack(delays)
     changes = shifts + assumed[later] - assumed[earlier]
