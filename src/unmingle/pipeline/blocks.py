@@ -11,7 +11,7 @@ from unmingle.core.limits import SHORTEST_BLOCK_SECONDS
 _USUAL_SECONDS = 60
 _MOST_SAMPLES = 32_000_000  # in a block, over all channels
 # The last block may be this much longer, so that a short remainder costs no block of its own.
-_SLACK = 0.25
+SLACK = 0.25
 # A block reaches this far past each join: its filters see too little near its ends.
 MARGIN_SECONDS, FADE_SECONDS = 1, 0.5
 
@@ -30,6 +30,11 @@ class Block:
     @property
     def last(self) -> bool:
         return self.joins[1] is None
+
+    @property
+    def final(self) -> bool:
+        """Whether no block can follow. Stretches do not come in the order of time."""
+        return self.last and not self.stretch
 
     @property
     def own(self) -> tuple[int, int]:
@@ -73,7 +78,7 @@ def blocks_of(
         held.append(piece)
         samples += piece.shape[1]
         checks.size(len(piece) * min(samples, length))
-        while samples - following > length * (1 + _SLACK):
+        while samples - following > length * (1 + SLACK):
             held = [np.concatenate([held[0][:, following:], *held[1:]], axis=1)]
             start, samples = start + following, samples - following
             yield Block(held[0][:, :length], start, (join and margin, length - margin), rate)

@@ -13,7 +13,6 @@ from unmingle.core.errors import InputError, NothingToSeparate
 from unmingle.core.threads import limited_to
 from unmingle.io import rttm
 from unmingle.io.audio import Source
-from unmingle.pipeline import blocks
 from unmingle.pipeline.blocks import Block
 from unmingle.pipeline.estimate import Context
 from unmingle.pipeline.meeting import describe, talkers_and_sounds
@@ -24,7 +23,7 @@ from unmingle.pipeline.outcome import Outcome
 from unmingle.pipeline.prepared import Prepared
 from unmingle.pipeline.seats import Seating
 from unmingle.pipeline.skew import Skew
-from unmingle.pipeline.stretches import Spools, blocks_in
+from unmingle.pipeline.stretches import Spools, block_seconds, blocks_in
 from unmingle.pipeline.survey import survey
 from unmingle.pipeline.table import stages_for
 from unmingle.scene.talkers import nearest, usual_order
@@ -41,7 +40,7 @@ def separated(
     microphones, seating, refusal = Microphones(source, options), Seating(), None
     seating.fresh(len(options.guide or ()))
     width, rate = len(microphones.numbers), source.rate
-    seconds = options.block or blocks.usual_seconds(width, rate)
+    seconds = options.block or block_seconds(source, width)
     checks.size(round(source.channels * min(seconds * rate, source.stated_samples)))
     skew, done = Skew(width, options.microphone), 0
     with limited_to(options.threads), closing(Spools(scratch)) as spool:
@@ -126,5 +125,4 @@ def _seats_kept(seating: Seating, block: Block) -> Iterator[None]:
 def _tell(options: Options, block: Block, samples: int, source: Source) -> None:
     done, total = samples / source.rate, source.stated_seconds
     if options.progress and not block.whole:
-        finished = block.last and not block.stretch
-        options.progress(done, done if finished else total and max(total, done))
+        options.progress(done, done if block.final else total and max(total, done))

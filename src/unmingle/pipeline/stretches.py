@@ -11,10 +11,19 @@ import numpy as np
 from unmingle.io.audio import Source
 from unmingle.io.recorders.opening import Gathered
 from unmingle.io.recorders.timeline import Timeline
-from unmingle.pipeline.blocks import FADE_SECONDS, MARGIN_SECONDS, Block, blocks_of
+from unmingle.pipeline.blocks import (
+    FADE_SECONDS,
+    MARGIN_SECONDS,
+    SLACK,
+    Block,
+    blocks_of,
+    usual_seconds,
+)
 from unmingle.pipeline.spool import Spool
 
 _NEIGHBOURING_SECONDS = 8  # that a stretch is learnt together with, if its recorders heard them
+# The highest rate sets the pace for all, so long recordings take shorter blocks to save memory.
+_MOST_SAMPLES, _SHORTEST_SECONDS = 6_200_000, 30
 # A recorder that misses less than this, at an end or in between, counts as running.
 _LATE_SECONDS, _GAP_SECONDS = 0.05, 0.25
 
@@ -24,6 +33,14 @@ class _Stretch:
     rows: np.ndarray  # whether each channel is in use
     own: tuple[float, float]  # seconds, between its joins
     heard: tuple[float, float]  # for how long all of those recorders ran without a break
+
+
+def block_seconds(source: Source, microphones: int) -> float:
+    """Return the usual length of a block."""
+    usual = usual_seconds(microphones, source.rate)
+    if not isinstance(source, Gathered) or source.stated_seconds <= usual * (1 + SLACK):
+        return usual
+    return min(usual, max(_SHORTEST_SECONDS, _MOST_SAMPLES / (microphones * source.rate)))
 
 
 def blocks_in(source: Source, seconds: float) -> Iterator[Block]:
@@ -91,6 +108,8 @@ def _blocks(timeline: Timeline, stretch: _Stretch, seconds: float) -> Iterator[B
     first, last = round(begin * rate), round(min(begin + length, latest) * rate)
     before = round(start * rate) if start else None
     after = round(end * rate) if round(end * rate) < timeline.samples else None
+    if (inner := (last - first) / rate - 2 * MARGIN_SECONDS) > seconds * (1 + SLACK):
+        seconds = inner / np.ceil(inner / seconds)  # so that the last block repeats nothing
     with closing(timeline.read(first, last, stretch.rows)) as pieces:
         for block in blocks_of(pieces, rate, seconds):
             at = first + block.start
@@ -108,7 +127,7 @@ class Spools:
         self._scratch, self._spools = scratch, dict[int, Spool]()
 
     def add(self, part: np.ndarray, block: Block) -> None:
-        self._spools.setdefault(block.stretch, Spool(self._scratch)).add(part, block.last)
+        self._spools.setdefault(block.stretch, Spool(self._scratch)).add(part, block.final)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return chain.from_iterable(self._spools[number] for number in sorted(self._spools))
