@@ -114,8 +114,8 @@ def test_a_resumed_run_tells_of_changed_and_of_damaged_recordings():
     again = run(*line)
     assert again.stdout.startswith("0 separated, 1 already done, 1 failed")
     assert "has changed" in again.stderr
-    assert "b.wav: b.wav is damaged from 0.50 to 0.75 s (unreadable)." in again.stderr
-    assert "damaged from 2.00 s (cut)." in again.stderr
+    assert "b.wav: b.wav has no readable sound from 0.50 s to 0.75 s." in again.stderr
+    assert "b.wav breaks off at 2.00 s." in again.stderr
 
 
 def test_it_resumes_after_a_kill_and_outlives_a_worker():

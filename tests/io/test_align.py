@@ -202,6 +202,21 @@ def test_a_broken_microphone_among_files_in_step_is_no_stranger(channel, level):
     assert np.array_equal(unmingle.align("0.wav", "1.wav", "2.wav").audio, mixture)
 
 
+def test_an_array_file_that_is_cut_to_a_stub_is_damage_and_no_stranger(caplog):
+    paths = [record(Path(f"{n}.flac"), MIXTURE[n]) for n in range(3)]
+    cut(paths[1], 0.03)
+    assert np.array_equal(unmingle.align(*paths).audio, unmingle.read(*paths)[0])
+    assert "1.flac breaks off" in caplog.text
+
+
+@pytest.mark.parametrize("samples", [1, 100, 4000])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_tiny_file_is_refused_by_name(samples, order):
+    paths = [record("a.wav", MIXTURE[0]), record("b.wav", MIXTURE[1, :samples])][::order]
+    with pytest.raises(InputError, match=r"b\.wav"):
+        unmingle.align(*paths)
+
+
 def test_a_sample_that_is_no_number_is_named_with_its_file():
     record("a.wav", MIXTURE[0])
     record("b.wav", np.where(np.arange(30 * RATE) == 9 * RATE, np.inf, MIXTURE[1]), 2)

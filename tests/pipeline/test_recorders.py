@@ -181,6 +181,13 @@ def test_a_skew_is_reported_and_is_part_of_saved_filters(folder):
     assert (refused.exit_code, "reach 44 ms" in refused.stderr) == (2, True)
 
 
+@pytest.mark.parametrize("channel", range(3))
+def test_channels_in_step_keep_their_delays_whichever_is_skewed(channel):
+    late = skews(skewed(MIXTURE, channel, 400), RATE)
+    first, second = np.delete(late, channel)
+    assert first == second == pytest.approx(late[channel] - 400, abs=20)
+
+
 @pytest.mark.parametrize("metres", [1, 6, 12])
 def test_microphones_far_apart_have_no_skew(metres):
     """Twelve metres make delays as long as a skew's, but with talkers at both ends."""

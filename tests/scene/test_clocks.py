@@ -86,6 +86,17 @@ def test_lost_samples_are_found_and_dated(lost):
     assert clock.ppm == pytest.approx(-70, abs=0.5)
 
 
+@pytest.mark.parametrize("lost", [0, 0.004])
+def test_the_clock_carries_over_a_long_silence(lost):
+    mixture = meeting(48)[0][:2]
+    silence = 2e-4 * np.random.default_rng(0).standard_normal((2, 330 * RATE), np.float32)
+    first, second = np.hstack([mixture[:, : 24 * RATE], silence, mixture[:, 24 * RATE :]])
+    clock = clock_of(pair(first, heard(without(second, 200, lost), ppm=200)))
+    own = np.array([12, 366])
+    assert np.diff(clock.lags(own)) == pytest.approx(np.diff(own / 1.0002 - own) + lost, abs=2e-5)
+    assert len(clock.steps) == bool(lost)
+
+
 def test_one_phrase_in_two_meetings_does_not_link_them():
     one, other = meeting()[0][0], meeting(seed=1)[0][1].copy()
     assert clock_of(pair(one, other)) is None

@@ -18,7 +18,7 @@ from unmingle.io.reading.damage import Damage as Damage
 from unmingle.io.reading.joining import LENGTH_SLACK as LENGTH_SLACK
 from unmingle.io.reading.joining import check_lengths, side_by_side
 from unmingle.io.reading.joining import regrouped as regrouped
-from unmingle.io.reading.tracks import Track, tracks
+from unmingle.io.reading.tracks import tracks
 
 _WRITE_BLOCK = 1 << 18
 _MOST_SECONDS = 1e9
@@ -103,7 +103,7 @@ def opened(
             for path, rows in zip(paths, rows_of(picked, widths), strict=True)
             if rows
         )
-        order = _other_order(every)
+        order = joined_order([track.other_order for track in every])
         yield Source(rate, len(picked), samples, seconds, blocks, damaged, total, order, inputs)
 
 
@@ -131,10 +131,11 @@ def picked_channels(channels: Sequence[int] | None, total: int) -> np.ndarray:
     return picked
 
 
-def _other_order(every: Sequence[Track]) -> list[int] | None:
+def joined_order(orders: Sequence[Sequence[int]]) -> list[int] | None:
+    """Return the orders of several groups of channels as one, or None if it moves nothing."""
     order: list[int] = []
-    for track in every:
-        order += [len(order) + channel for channel in track.other_order]
+    for own in orders:
+        order += [len(order) + channel for channel in own]
     return None if order == sorted(order) else order
 
 

@@ -3,8 +3,6 @@
 import numpy as np
 import scipy.fft
 
-from unmingle.scene.activity import frame_powers
-
 LONGEST_DELAY = 0.02  # seconds from one microphone to another: seven metres
 LONGEST_SKEW = 0.5
 
@@ -15,13 +13,17 @@ _MOST = 0.7  # of the excerpts
 _SPREAD = 0.012  # seconds between the delays of different talkers
 
 
+def _powers(audio: np.ndarray, size: int) -> np.ndarray:
+    """Return the variance in each whole frame, from a few hundred of its samples."""
+    frames = audio[:, : audio.shape[1] // size * size].reshape(len(audio), -1, size)
+    return frames[..., :: size // 300 + 1].var(axis=2, dtype=float)
+
+
 def liveliest(audio: np.ndarray, rate: float) -> int:
     """Return the channel whose level varies the most: not a dead one, nor one that buzzes."""
-    powers = frame_powers(audio, min(round(0.1 * rate), audio.shape[1]) or 1).astype(float)
-    if not powers.size:
-        return 0
-    quiet, loud = np.percentile(powers, [20, 80], axis=1)
-    return int(np.argmax(loud / (quiet + 1e-6 * loud + 1e-60)))
+    powers = _powers(audio, min(round(0.1 * rate), audio.shape[1]))
+    quiet, loud = np.percentile(powers, [20, 90], axis=1)
+    return int(np.argmax(loud / (quiet + 1e-6 * loud + 1e-99)))
 
 
 def skews(audio: np.ndarray, rate: float) -> np.ndarray:
@@ -31,9 +33,8 @@ def skews(audio: np.ndarray, rate: float) -> np.ndarray:
     microphones that are merely far apart, the delay changes with the talker.
     """
     size = scipy.fft.prev_fast_len(min(round(_EXCERPT_SECONDS * rate), audio.shape[1] // 3), True)
-    audio = audio if audio.dtype.kind == "f" else audio.astype(np.float32)
     anchor = liveliest(audio, rate)
-    loudest = np.argsort(-frame_powers(audio[[anchor]], size)[0])[:_EXCERPTS]
+    loudest = np.argsort(-_powers(audio[anchor, None], size)[0])[:_EXCERPTS]
     delays = np.full((len(loudest), len(audio)), np.nan)
     doubtful = np.arange(len(audio)) != anchor
     for found, n in zip(delays, loudest, strict=True):
@@ -50,6 +51,10 @@ def skews(audio: np.ndarray, rate: float) -> np.ndarray:
             if usual.mean() > _MOST and (own.min() > 0 or own.max() < 0):
                 middle = (own[usual].min() + own[usual].max()) / 2
                 late[channel] = round(rate * middle) * (abs(middle) > LONGEST_DELAY)
+    # Channels that are skewed alike are in step with each other, and must stay so.
+    ranked = np.argsort(late)[: np.isfinite(late).sum()]
+    for alike in np.split(ranked, 1 + np.flatnonzero(np.diff(late[ranked]) > LONGEST_DELAY * rate)):
+        late[alike] = late[alike].mean().round()
     return late
 
 

@@ -15,7 +15,7 @@ from unmingle.scene.clocks.tape import RATE, Tape
 from unmingle.scene.skew import liveliest
 
 _BLOCK_SECONDS = 2
-_CHOOSING_SECONDS = 10  # of a file, in which to pick the channel that speaks for it
+_CHOOSING_SECONDS = 20  # of a file, in which to pick the channel that speaks for it
 
 
 @dataclass(eq=False)
@@ -55,7 +55,8 @@ class File:
     def is_like(self, other: "File") -> bool:
         """Whether both could be channels of one recorder, going by their rates and lengths."""
         apart = abs(self.samples - other.samples) / self.rate
-        return self.rate == other.rate and apart <= audio.LENGTH_SLACK
+        cut = self.stated_seconds == (other.stated_seconds or None)
+        return self.rate == other.rate and (apart <= audio.LENGTH_SLACK or cut)
 
 
 def files_of(
@@ -67,11 +68,10 @@ def files_of(
         with audio.opened([name], [0]) as source:
             facts.append(source)
     widths = [source.total_channels for source in facts]
-    picked, files, order = audio.picked_channels(channels, sum(widths)), [], list[int]()
+    picked, files, first = audio.picked_channels(channels, sum(widths)), [], 0
     for name, source, rows in zip(names, facts, audio.rows_of(picked, widths), strict=True):
-        own = (picked[rows] - len(order)).tolist()
-        files.append(
-            File(name, source.rate, source.stated_seconds, source.total_channels, own, rows)
-        )
-        order += [len(order) + n for n in source.other_order or range(source.total_channels)]
-    return files, sum(widths), None if order == sorted(order) else order
+        own, width = (picked[rows] - first).tolist(), source.total_channels
+        files.append(File(name, source.rate, source.stated_seconds, width, own, rows))
+        first += width
+    orders = [source.other_order or range(source.total_channels) for source in facts]
+    return files, first, audio.joined_order(orders)

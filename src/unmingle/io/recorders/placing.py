@@ -1,6 +1,7 @@
 """Sorts files into recorders, and gives each recorder its clock."""
 
 import io
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ Scratch = Callable[[], IO[bytes]]
 
 _HEAD_SECONDS = 30
 _SHORTEST_SECONDS = 4  # to tell whether two files share sound
+_NOTICEABLE_SECONDS = 600  # of sound take some seconds to read
 _PIECE = 16 * RATE
 
 
@@ -60,6 +62,8 @@ def recorders_of(files: Sequence[File], offset: float) -> list[list[File]]:
 
 def clocks_of(groups: Sequence[list[File]], scratch: Scratch) -> dict[File, Clock]:
     """Return each file's clock, against the first recorder that hears the room."""
+    if max(group[0].stated_seconds for group in groups) > _NOTICEABLE_SECONDS:
+        logging.getLogger("unmingle").info("Reading the files once, to find their clocks.")
     with ExitStack() as stack:
 
         def store() -> IO[bytes]:

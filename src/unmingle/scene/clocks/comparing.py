@@ -69,6 +69,7 @@ def middles(windows: np.ndarray | range) -> np.ndarray:
 def _phases(tape: Tape, starts: np.ndarray) -> np.ndarray:
     """Return the spectra of some frames, at unit size where they stand out from the noise."""
     sound = tape.read(starts.min(), np.ptp(starts) + FRAME)
+    sound /= np.abs(sound).max() or 1
     frames = sliding_window_view(sound, FRAME)[starts - starts.min()]
     spectra = scipy.fft.rfft(frames * np.hanning(FRAME).astype(np.float32))
     spectra[:, : _BAND.start] = spectra[:, _BAND.stop :] = 0

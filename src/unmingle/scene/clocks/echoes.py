@@ -1,10 +1,12 @@
 """Measures how the lag changes between moments at which sound came from the very same place."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.fft
 
+from unmingle.scene.clocks.clock import Clock
 from unmingle.scene.clocks.comparing import CLEAR, Lags, Pair, middles, peaks, prints
 from unmingle.scene.clocks.tape import RATE
 
@@ -13,6 +15,7 @@ _APART = np.r_[2:48, np.geomspace(48, 600, 24).astype(int)]
 _ALIKE = 0.22  # the prints of different places stay under this
 _NEARLY = 0.6  # as alike as the best
 _ECHOING = 1.7  # times the likeness that the direct sound alone gives
+_SHARPNESS = 6  # of the preference for like echoes: whoever sways passes the same place again
 _BATCH, _PAIRS = 32, 256  # windows, and pairs of them, at a time
 
 
@@ -27,6 +30,30 @@ class Evidence:
     echoing: np.ndarray  # whether more than the direct sound matches, as that would for anybody
     clear: np.ndarray
     lags: np.ndarray  # of the clear windows: the clock's lag plus the delay of the sound
+
+    @cached_property
+    def apart(self) -> np.ndarray:
+        return self.later - self.earlier
+
+    @cached_property
+    def trust(self) -> np.ndarray:
+        """The weight of each pair: the best by how alike they are, and the others far less."""
+        best = np.percentile(self.likeness, 95) if len(self.likeness) else 1
+        return best**2 * (self.likeness / best) ** _SHARPNESS
+
+    def misfits(self, clock: Clock) -> np.ndarray:
+        """Return what a clock leaves of each pair's change."""
+        return self.changes - clock.lags(middles(self.later)) + clock.lags(middles(self.earlier))
+
+    def delays(self, clock: Clock) -> np.ndarray:
+        """Return what a clock leaves of each clear window's lag."""
+        return self.lags - clock.lags(middles(self.clear))
+
+
+def median(values: np.ndarray, weights: np.ndarray) -> float:
+    if not len(values):
+        return 0
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
 def evidence_of(pair: Pair, lags: Lags) -> Evidence:

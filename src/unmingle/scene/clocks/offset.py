@@ -20,6 +20,7 @@ _SHARED = 0.25  # correlation of the envelopes; it must be higher where they ove
 _BRIEF_SECONDS, _WHILE_SECONDS = 6, 120
 _AS_GOOD = 0.8  # of the best match
 _LONGEST_PAUSE = 1200  # seconds
+_FASTEST = 400e-6  # drift
 
 
 def share_sound(pair: Pair, lags: Lags) -> bool:
@@ -61,13 +62,20 @@ def rough_clock(pair: Pair) -> Clock | None:
         for n in onward:
             if (found := _followed(pair, sections[n], lag)) is not None:
                 lag = lags[n] = found
-    clock = Clock.steady(pair.own.seconds, lags[min(lags)])
+    known = sorted(lags)
+    for before, n, after in zip(known, known[1:], known[2:], strict=False):
+        # A leap that is undone at once was to sound that repeats.
+        if before in lags and abs(lags[n] - lags[before]) > LEAP > abs(lags[after] - lags[before]):
+            del lags[n]
+    clock = Clock.steady(pair.own.seconds, lags[known[0]])
     for before, after in pairwise(sorted(lags)):
-        step, window = lags[after] - lags[before], sections[after].start
-        if abs(step) > LEAP:
+        step, silent = lags[after] - lags[before], sections[before + 1 : after + 1]
+        if abs(step) > LEAP + _FASTEST * (len(silent) - 1) * _SECTION * WINDOW:
             between = range(sections[before].start, sections[after].stop)
-            window = _change(pair, between, lags[before], lags[after])
-        clock = clock.broken(window * WINDOW, step)
+            clock = clock.broken(_change(pair, between, lags[before], lags[after]) * WINDOW, step)
+        else:  # over a long silence, drift adds up
+            for section in silent:
+                clock = clock.broken(section.start * WINDOW, step / len(silent))
     return clock if share_sound(pair, clock.lags) else None
 
 
@@ -103,12 +111,11 @@ def _followed(pair: Pair, windows: range, lag: float) -> float | None:
     if (found := _confirmed(pair, windows, lag)) is not None:
         return found
     start, end = windows.start * WINDOW, windows.stop * WINDOW
+    if not 0 < (start + end) / 2 + lag < pair.common.seconds:
+        return None  # past the ends of the common tape, only sound that repeats could be found
     around = (start + lag - _LONGEST_PAUSE, end + lag + _LONGEST_PAUSE)
-    for _, other in _matches(pair, (start, end), around, 1):
-        # Past the end of the common tape there is only sound that repeats to be found.
-        if 0 < (start + end) / 2 + lag < pair.common.seconds:
-            return _confirmed(pair, windows, other)
-    return None
+    best = next(_matches(pair, (start, end), around, 1), None)
+    return _confirmed(pair, windows, best[1]) if best else None
 
 
 def _matches(
