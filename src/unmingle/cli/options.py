@@ -189,9 +189,7 @@ def show_talkers(folder: Path, index: dict[str, Any], found: list["Talker"]) -> 
         channel = f"channel {entry['channel']}, " if entry.get("channel") else ""
         click.echo(f"{click.format_filename(folder / entry['file'])}\t{channel}{summary(talker)}")
     if index.get("reference_channel", 1) is None:
-        click.echo(
-            "Each talker is taken at their nearest microphone; --reference 1 takes the first."
-        )
+        click.echo("Each talker is taken at their nearest microphone; --reference 1 takes the first.")
     if not found:
         click.echo(
             f"Nobody speaks. All of the sound is in {click.format_filename(folder / 'rest.wav')}."

@@ -173,9 +173,7 @@ def _reference(given: Any, caller: Caller) -> int | str:
 
     if isinstance(given, str) and caller != "demix":
         if given != "nearest":
-            raise InputError(
-                f'reference must be a microphone\'s number or "nearest", not {given!r}.'
-            )
+            raise InputError(f'reference must be a microphone\'s number or "nearest", not {given!r}.')
         return given
     return checks.whole("reference", given, 0, limits.MOST_CHANNELS - 1)
 

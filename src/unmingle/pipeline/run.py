@@ -116,10 +116,10 @@ def _heard(block: Block, reference: int) -> int:
 @contextmanager
 def _seats_kept(seating: Seating, block: Block) -> Iterator[None]:
     """Keep a block that lacks recorders from changing how the seats sound on all of them."""
-    samples = {seat: seat.sample for seat in seating.seats if block.absent}
+    known = {seat: (seat.sample, [*seat.courses]) for seat in seating.seats if block.absent}
     yield
-    for seat, sample in samples.items():
-        seat.sample = sample
+    for seat, before in known.items():
+        seat.sample, seat.courses = before
 
 
 def _tell(options: Options, block: Block, samples: int, source: Source) -> None:
