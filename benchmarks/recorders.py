@@ -60,7 +60,7 @@ def tracks_of(*paths):
 
 
 def phones(folders, separating):
-    more = ["Gain", "In step", "Tracks", "Time over in step at 48 kHz", "Of that, finding clocks"]
+    more = ["Gain", "In step", "Tracks", "Time over in step at 48 kHz", "`align` alone, likewise"]
     header("Scene", "Drift left, ppm", "Offset, ms", *more * separating)
     results = []
     for folder in folders:

@@ -23,7 +23,7 @@ from unmingle.pipeline.spool import Spool
 
 _NEIGHBOURING_SECONDS = 8  # that a stretch is learnt together with, if its recorders heard them
 # The highest rate sets the pace for all, so long recordings take shorter blocks to save memory.
-_MOST_SAMPLES, _SHORTEST_SECONDS = 6_200_000, 30
+_MOST_SAMPLES, _SHORTEST_SECONDS = 5_000_000, 30
 # A recorder that misses less than this, at an end or in between, counts as running.
 _LATE_SECONDS, _GAP_SECONDS = 0.05, 0.25
 
