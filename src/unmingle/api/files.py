@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from unmingle.core.errors import InputError
 from unmingle.io import audio
 from unmingle.io.filters import Filters
 from unmingle.io.index import FILTERS, REST, array_facts
+from unmingle.io.recorders import opening
 from unmingle.io.results import ResultFolder
 from unmingle.pipeline.options import Options, documented
 from unmingle.pipeline.people import owners
@@ -41,7 +43,7 @@ def separate_file(
     """Write one track for each talker in a recording of any length, as the command does.
 
     Args:
-        paths: As for `read`.
+        paths: As for `align`: the files of separate recorders are brought in step.
         output: The folder to write. An earlier result there is replaced only with `overwrite`.
         notes: Anything that JSON can hold, to keep in result.json.
 
@@ -57,9 +59,11 @@ def separate_file(
     inputs = [Path(each) for each in named if isinstance(each, str | os.PathLike)]
     attached = [FILTERS] * asked.save_filters + [page.NAME, page.MICROPHONE] * asked.report
     folder = ResultFolder(Path(output), overwrite, inputs, attached)
+    # An array is one recorder, and its directions lie in the very delays that alignment moves.
+    opened = audio.opened if asked.array else partial(opening.opened, scratch=folder.scratch)
     with (
         folder.explained(),
-        audio.opened(paths, asked.channels, asked.offset, asked.duration) as source,
+        opened(paths, asked.channels, asked.offset, asked.duration) as source,
         separated(source, asked, ["matrices"] * bool(attached), folder.scratch) as done,
     ):
         attachments: dict[str, Callable[[Path, dict[str, Any]], object]] = {}
@@ -69,7 +73,7 @@ def separate_file(
                 snapshot.seconds, spatial.matrices(owned), spatial.mixing(owned)
             )
         if asked.save_filters and done.talkers:
-            filters = Filters.from_matrices(view.matrices, source.rate)
+            filters = done.skew.included(Filters.from_matrices(view.matrices, source.rate))
             filters = filters.picking(done.microphones.numbers, source.total_channels)
             attachments[FILTERS] = lambda path, _: filters.save(path)
         if asked.report:

@@ -13,7 +13,6 @@ from unmingle.core.errors import InputError, NothingToSeparate
 from unmingle.core.threads import limited_to
 from unmingle.io import rttm
 from unmingle.io.audio import Source
-from unmingle.pipeline import blocks
 from unmingle.pipeline.blocks import Block
 from unmingle.pipeline.estimate import Context
 from unmingle.pipeline.meeting import describe, talkers_and_sounds
@@ -23,7 +22,8 @@ from unmingle.pipeline.options import Options
 from unmingle.pipeline.outcome import Outcome
 from unmingle.pipeline.prepared import Prepared
 from unmingle.pipeline.seats import Seating
-from unmingle.pipeline.spool import Spool
+from unmingle.pipeline.skew import Skew
+from unmingle.pipeline.stretches import Spools, block_seconds, blocks_in
 from unmingle.pipeline.survey import survey
 from unmingle.pipeline.table import stages_for
 from unmingle.scene.talkers import nearest, usual_order
@@ -40,24 +40,29 @@ def separated(
     microphones, seating, refusal = Microphones(source, options), Seating(), None
     seating.fresh(len(options.guide or ()))
     width, rate = len(microphones.numbers), source.rate
-    seconds = options.block or blocks.usual_seconds(width, rate)
+    seconds = options.block or block_seconds(source, width)
     checks.size(round(source.channels * min(seconds * rate, source.stated_samples)))
-    with limited_to(options.threads), closing(Spool(scratch)) as spool:
-        outcome = Outcome(options, source, microphones, spool, frozenset(views))
-        for block in map(microphones.picked, blocks.blocks_of(source.blocks, rate, seconds)):
-            if not block.start:
-                _tell(options, block, 0, source.stated_seconds)
+    skew, done = Skew(width, options.microphone), 0
+    with limited_to(options.threads), closing(Spools(scratch)) as spool:
+        outcome = Outcome(options, source, microphones, skew, spool, frozenset(views))
+        for block in map(skew.removed, map(microphones.picked, blocks_in(source, seconds))):
+            if options.array:
+                skew.refuse(rate)
+            if not done:
+                _tell(options, block, 0, source)
             try:
-                _separate(microphones.prepared(block), seating, outcome)
+                with _seats_kept(seating, block):
+                    _separate(microphones.prepared(block), seating, outcome)
             except NothingToSeparate as error:
                 sounding = np.ptp(block.audio, axis=1).any()
                 outcome.unseparated += [block.span] * bool(sounding)
                 refusal = error if sounding else refusal or error
-                outcome.keep(block, block.audio[[outcome.reference]], [])
-            _tell(options, block, block.span[1], source.stated_seconds)
+                outcome.keep(block, block.audio[[_heard(block, outcome.reference)]], [])
+            done += block.own[1] - block.own[0]
+            _tell(options, block, done, source)
         if refusal and not outcome.fft:
             raise refusal
-        rttm.check_duration(options.guide or {}, block.span[1])
+        rttm.check_duration(options.guide or {}, done / rate)
         del block
         _choose(seating, outcome)
         yield outcome
@@ -102,6 +107,22 @@ def _choose(seating: Seating, outcome: Outcome) -> None:
     outcome.sounds = sounds if options.sounds else []
 
 
-def _tell(options: Options, block: Block, done: float, total: float) -> None:
+def _heard(block: Block, reference: int) -> int:
+    """Return the reference, or where that has no sound the loudest channel."""
+    spreads = np.ptp(block.audio, axis=1)
+    return reference if spreads[reference] else int(spreads.argmax())
+
+
+@contextmanager
+def _seats_kept(seating: Seating, block: Block) -> Iterator[None]:
+    """Keep a block that lacks recorders from changing how the seats sound on all of them."""
+    known = {seat: (seat.sample, [*seat.courses]) for seat in seating.seats if block.absent}
+    yield
+    for seat, before in known.items():
+        seat.sample, seat.courses = before
+
+
+def _tell(options: Options, block: Block, samples: int, source: Source) -> None:
+    done, total = samples / source.rate, source.stated_seconds
     if options.progress and not block.whole:
-        options.progress(done, done if block.last else total and max(total, done))
+        options.progress(done, done if block.final else total and max(total, done))
