@@ -85,6 +85,16 @@ def test_directions_are_refused_for_files_that_are_not_in_step(phones, command):
     assert (done.exit_code, "one recorder" in done.stderr, Path("out").exists()) == (2, True, False)
 
 
+def test_saved_filters_fit_the_same_recorders(phones):
+    run("separate a.wav b.flac c.wav --method auxiva --talkers 3 --save-filters -o first")
+    assert run("apply first/filters.npz a.wav b.flac c.wav -o second").exit_code == 0
+    first, second = (
+        unmingle.read(*sorted(Path(name).glob("talker*")))[0][:, 7 * RATE : 25 * RATE]
+        for name in ("first", "second")
+    )
+    assert error_db(second, first) < -15
+
+
 def test_a_batch_aligns_too(phones):
     Path("list.csv").write_text("file,effort\na.wav|b.flac,fast\n")
     assert run("batch list.csv -o out --workers 1").exit_code == 0
@@ -164,6 +174,7 @@ def test_a_skewed_channel_separates_as_well_as_without(channel, samples):
     inner = np.s_[..., samples:-samples]
     assert unmingle.score(result.signals[inner], truth[:, 0][inner]).sdr.mean() > before - 1.5
     assert error_db(result.images[order][inner], truth[inner]) < -10
+    assert error_db(result.filters.apply(audio, 16000)[inner], result.signals[inner]) < -10
 
 
 def test_a_skew_is_reported_and_is_part_of_saved_filters(folder):

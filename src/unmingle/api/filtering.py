@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from unmingle.core import checks
-from unmingle.io import audio
 from unmingle.io.filters import Filters
 from unmingle.io.index import damage_facts
+from unmingle.io.recorders import opening
 from unmingle.io.results import ResultFolder
 from unmingle.pipeline import blocks
 from unmingle.pipeline.spool import Spool
@@ -29,7 +29,7 @@ def apply_file(
     spoken: list[list[tuple[float, float]]] = [[] for _ in filters.taps]
     with (
         folder.explained(),
-        audio.opened(files, channels) as source,
+        opening.opened(files, channels, scratch=folder.scratch) as source,
         closing(Spool(folder.scratch)) as spool,
     ):
         rate, seconds = source.rate, blocks.usual_seconds(source.channels, source.rate)
@@ -41,4 +41,5 @@ def apply_file(
             spool.add(signals, block.last)
         talkers = [Talker(bridged(own)) for own in spoken]
         facts = {"damaged": damage_facts(source.damaged)}
+        facts |= {"inputs": [each.facts() for each in source.inputs]}
         return folder.save(lambda: spool, rate, talkers, facts), talkers

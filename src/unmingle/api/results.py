@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from unmingle.io.filters import Filters
+from unmingle.pipeline.skew import Skew
 from unmingle.pipeline.spatial import Spatial
 from unmingle.scene.talkers import Talker, labels_of
 
@@ -41,6 +42,7 @@ class Separation:
     costs: np.ndarray | None
     """With `track_cost`, the cost at the start and after each iteration."""
     _spatial: Spatial = field(repr=False)
+    _skew: Skew = field(repr=False)
     _owners: np.ndarray = field(repr=False)
     _picked: tuple[list[int], int] = field(repr=False)
 
@@ -84,4 +86,5 @@ class Separation:
     @property
     def filters(self) -> Filters:
         """The matrices as time-domain filters."""
-        return Filters.from_matrices(self.matrices, self.rate).picking(*self._picked)
+        filters = self._skew.included(Filters.from_matrices(self.matrices, self.rate))
+        return filters.picking(*self._picked)

@@ -74,6 +74,7 @@ def separate(
         iterations=done.iterations,
         costs=None if done.costs is None else np.array(done.costs),
         _spatial=done.spatial,
+        _skew=done.skew,
         _owners=owned,
         _picked=(done.microphones.numbers, source.channels),
     )

@@ -27,9 +27,12 @@ def index_of(
     facts: Mapping[str, Any],
     files: Sequence[str],
 ) -> dict[str, Any]:
+    """Any "talkers" among the `facts` add to the entries of those."""
     entries = [{"file": name} | described(each) for name, each in zip(names, talkers, strict=True)]
+    for entry, more in zip(entries, facts.get("talkers", ()), strict=False):
+        entry |= more
     sizes = {"rate": round(rate), "samples": samples}
-    return {"format": FORMAT, "talkers": entries, **sizes, **facts, "files": files}
+    return {"format": FORMAT, **sizes, **facts, "talkers": entries, "files": files}
 
 
 def write_index(folder: Path, index: Mapping[str, Any]) -> None:

@@ -19,6 +19,7 @@ from unmingle.pipeline.seats import Seat
 from unmingle.scene.activity import Speaking
 from unmingle.scene.census import Found
 from unmingle.scene.courses import Course
+from unmingle.scene.speech import SPEECH
 
 # A block this long shows who speaks when.
 _AMPLE_SECONDS = 40
@@ -42,6 +43,11 @@ class Estimate:
     @property
     def sources(self) -> int:
         return len(self.seats)
+
+    @property
+    def talking(self) -> np.ndarray:
+        """Which sources sounded like speech to the survey."""
+        return np.ones(self.sources, bool) if self.speech is None else self.speech >= SPEECH
 
     @property
     def moving(self) -> bool:

@@ -32,8 +32,8 @@ def nearest_wanted(options: Options, people: Sequence[Person]) -> bool:
     """Whether the tracks of these people are to be taken at their own microphones."""
     if options.reference is not None or not _possible(options):
         return _possible(options)
-    levels = [each.loudness.levels for each in people if np.any(each.loudness.weights)]
-    return len(levels) > 1 and own_microphones(np.array(levels))
+    levels = [each.loudness.levels for each in people if each.microphone is not None]
+    return own_microphones(np.array(levels))
 
 
 def heard_nearby(estimate: Estimate, context: Context, seats: Sequence[Seat]) -> Estimate:
@@ -48,8 +48,7 @@ def heard_nearby(estimate: Estimate, context: Context, seats: Sequence[Seat]) ->
         seat.loudness += loudness
     absent = [seat for seat in seats if seat not in present and np.any(seat.loudness.weights)]
     levels = np.array([seat.loudness.levels for seat in [*present, *absent]])
-    uneven = np.max(np.nanmax(levels, axis=1) - np.nanmin(levels, axis=1)) > _UNEVEN_DB
-    if options.reference is None and not uneven:
+    if options.reference is None and not _promising(levels, estimate, context):
         return estimate
     strengths = np.where(used, claims(levels), -np.inf)[: estimate.sources]
     microphones = strengths.argmax(axis=1)
@@ -59,6 +58,12 @@ def heard_nearby(estimate: Estimate, context: Context, seats: Sequence[Seat]) ->
         return replace(estimate, nearby=_filtered(estimate, context, strengths))
     signals = images_of(estimate, context)[range(estimate.sources), microphones]
     return replace(estimate, nearby=prepared.restored(signals))
+
+
+def _promising(levels: np.ndarray, estimate: Estimate, context: Context) -> bool:
+    if context.prepared.block.whole:
+        return own_microphones(levels) or own_microphones(levels[estimate.talking])
+    return bool(np.max(np.nanmax(levels, axis=1) - np.nanmin(levels, axis=1)) > _UNEVEN_DB)
 
 
 def _filtered(estimate: Estimate, context: Context, strengths: np.ndarray) -> np.ndarray:

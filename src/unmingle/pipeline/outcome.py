@@ -119,8 +119,19 @@ class Outcome:
             "inputs": [each.facts() for each in self.source.inputs],
             **self.skew.facts(self.microphones.numbers, self.source.rate),
         }
+        if self.nearest:
+            facts["talkers"] = [self._origin(talker.channel) for talker in self.talkers]
         if self.options.sounds:
             entries = (described(sound.talker()) for sound in self.sounds)
             facts["sounds"] = [{"file": f"sound-{n}.wav"} | e for n, e in enumerate(entries, 1)]
         facts |= {"offset": self.options.offset} if self.options.offset else {}
         return facts | ({"unseparated": bridged(self.unseparated)} if len(self.blocks) > 1 else {})
+
+    def _origin(self, microphone: int | None) -> dict[str, Any]:
+        """Say which channel and file a microphone is. A spare track has none."""
+        if microphone is None:
+            return {"channel": None, "source": None}
+        number = self.microphones.numbers[microphone]
+        row = self.options.channels.index(number) if self.options.channels else number
+        file = next(each.file for each in self.source.inputs if row in each.rows)
+        return {"channel": number + 1, "source": file}

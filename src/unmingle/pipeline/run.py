@@ -74,8 +74,8 @@ def _separate(prepared: Prepared, seating: Seating, outcome: Outcome) -> None:
     estimate, situation = survey(context, seating)
     if estimate.sources:
         estimate = stages_for(situation)(estimate, context)
-        describe(estimate, context)
         estimate = heard_nearby(estimate, context, seating.seats)
+        describe(estimate, context)
     else:
         estimate = estimate.improved(np.zeros((0, prepared.audio.shape[1]), np.float32))
     outcome.note(estimate, context)

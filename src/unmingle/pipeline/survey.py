@@ -56,7 +56,7 @@ def survey(context: Context, seating: Seating) -> tuple[Estimate, Situation]:
         and several
         and overlap(estimate.signals, prepared.rate) < _IN_TURNS,
         Situation.MOVING: estimate.moving,
-        Situation.NOISY: estimate.speech is not None and estimate.speech.min() < SPEECH,
+        Situation.NOISY: not estimate.talking.all(),
         Situation.DRY: options.dereverb,
         Situation.LINEAR: options.choices.get("linear"),
         Situation.HURRIED: context.hurried,

@@ -45,10 +45,11 @@ def loudness_of(
         .astype(float)
         for each in (audio, signals)
     )
-    weights = own * (own**2 / (np.sum(own**2, axis=0) + 1e-60)) ** 16 + 1e-30
+    weights = own * (own**2 / (np.sum(own**2, axis=0) + 1e-60)) ** 16
+    weights = weights * heard.all(axis=0) + 1e-30  # a dropout says nothing of distance
     levels = 20 * np.log10(heard + 1e-15)
     sums = np.zeros((len(signals), len(used)))
-    sums[:, used] = weights @ (levels - levels.mean(axis=0)).T
+    sums[:, used] = weights @ ((levels - levels.mean(axis=0)) * heard.all(axis=0)).T
     return [Loudness(*each) for each in zip(sums, np.outer(weights.sum(1), used), strict=True)]
 
 
@@ -64,11 +65,15 @@ def own_microphones(levels: np.ndarray) -> bool:
 
     Between two talkers and two microphones, gains and the strength of voices cancel.
     """
+    if len(levels) < 2:
+        return False
     strengths = claims(levels)
     nearest = strengths.argmax(axis=1)
     owners = {m: np.where(nearest == m, strengths[:, m], -np.inf).argmax() for m in set(nearest)}
+    if len(owners) < max(2, min(levels.shape) / 1.5):
+        return False
     contrasts = [
         (levels[one, m] - levels[one, k] + levels[other, k] - levels[other, m]) / 2
         for (m, one), (k, other) in combinations(owners.items(), 2)
     ]
-    return bool(contrasts and np.median(np.nan_to_num(contrasts)) >= _FAR_LOUDER_DB)
+    return bool(np.median(np.nan_to_num(contrasts)) >= _FAR_LOUDER_DB)
