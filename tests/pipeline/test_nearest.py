@@ -107,7 +107,7 @@ def test_the_command_says_so_and_scores_over_each_own_microphone(tmp_path, monke
     assert scores["sdr"] - scores["improvement"]["sdr"] == pytest.approx(before, abs=0.01)
     assert scores["improvement"]["sdr"] > 10
 
-    run("separate", *names, "-o", "second", "--reference", "2", "--effort", "fast")
+    run("separate", *names, "-o", "second", "--reference", "2")
     assert json.loads((tmp_path / "second/result.json").read_text())["reference_channel"] == 2
     tracks = unmingle.read(*sorted((tmp_path / "second").glob("talker*")))[0]
     assert max(map(error_db, tracks, images[[1, 0, 2], 1])) < -8

@@ -1,6 +1,7 @@
 """Tries the census's doubtful sources by separating them."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from unmingle.pipeline.stages.filters import demix
 from unmingle.pipeline.stages.masks import cluster
 from unmingle.scene.activity import Speaking
 from unmingle.scene.census import Found
+from unmingle.scene.delays import radius_of
 from unmingle.scene.onsets import over_the_floor
 from unmingle.scene.speech import speechiness
+from unmingle.scene.voices import voice_of
 
 # Costs of merging (see `census`): beyond doubt, and beyond a count that the user has given.
 _SURE, _UNDENIABLE = 0.55, 0.8
@@ -20,6 +23,7 @@ _VOICE, _NOISE = 0.75, 0.35
 _FAINT_NOISE = 0.1  # of the loudest source's energy
 _SUBMERGED, _STEADY = 0.5, 2  # times the power of the room's unbroken sound
 _BABBLE = 0.65  # in a crowd, what belongs to no source sounds this much like speech
+_SAME_WAY, _SAME_VOICE = 0.14, -1.5  # in about radians, and in log odds
 # A source is taken to sound for about so many frames after its onsets, and a little at all times.
 _LINGERING, _PER_ONSET, _ALWAYS = 20, 0.17, 0.05
 
@@ -66,6 +70,21 @@ def _failing(
     return least & (order == np.where(least, speech, np.inf).argmin())
 
 
+def _without_twin(found: list[Found], estimate: Estimate, context: Context) -> list[Found] | None:
+    """Join two sources that are one voice from one direction; None if there are no such."""
+    radius = radius_of(np.vstack([each.course.positions for each in found]))
+    rate, whole = context.prepared.rate, [(0.0, context.prepared.seconds)]
+    for (a, first), (b, second) in combinations(enumerate(found), 2):
+        if second.known is not None or first.course.moves or second.course.moves:
+            continue
+        if np.linalg.norm(first.course.positions - second.course.positions) < _SAME_WAY * radius:
+            one, other = (voice_of(estimate.signals[n], rate, whole) for n in (a, b))
+            if one.unlikeness(other) < _SAME_VOICE:
+                both = replace(first, activity=first.activity + second.activity)
+                return [both if n == a else each for n, each in enumerate(found) if n != b]
+    return None
+
+
 def _submerged(levels: np.ndarray) -> np.ndarray:
     return levels < min(_SUBMERGED, levels.max())
 
@@ -78,6 +97,9 @@ def confirmed(found: list[Found], context: Context) -> tuple[Estimate, list[Foun
     if mended := untangled(found, estimate, context):
         found, estimate = mended, _masked(mended, context)
     while True:
+        if fewer := _without_twin(found, estimate, context):
+            found, estimate = fewer, _masked(fewer, context)
+            continue
         scores = speechiness(context.with_rest(estimate.signals), rate)
         levels = over_the_floor(estimate.signals, context.heard(), rate)
         if not (failing := _failing(found, estimate, scores, levels, context)).any():

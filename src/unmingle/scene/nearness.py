@@ -14,6 +14,7 @@ _FRAME_SECONDS, _MOST_FRAMES = 0.064, 300
 # Of a channel's mean level over all talkers, this share is put down to its gain.
 _GAIN_SHARE = 0.7
 _FAR_LOUDER_DB = 7
+_MUTED_DB = 45  # no room makes such a difference: a gate or a dropout does
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,12 @@ def loudness_of(
         .astype(float)
         for each in (audio, signals)
     )
-    weights = own * (own**2 / (np.sum(own**2, axis=0) + 1e-60)) ** 16
-    weights = weights * heard.all(axis=0) + 1e-30  # a dropout says nothing of distance
     levels = 20 * np.log10(heard + 1e-15)
+    levels -= levels.mean(axis=0)
+    weights = own * (own**2 / (np.sum(own**2, axis=0) + 1e-60)) ** 16
+    weights = weights * np.where(np.ptp(levels, axis=0) > _MUTED_DB, 1e-4, 1) + 1e-30
     sums = np.zeros((len(signals), len(used)))
-    sums[:, used] = weights @ ((levels - levels.mean(axis=0)) * heard.all(axis=0)).T
+    sums[:, used] = weights @ levels.T
     return [Loudness(*each) for each in zip(sums, np.outer(weights.sum(1), used), strict=True)]
 
 
@@ -72,8 +74,11 @@ def own_microphones(levels: np.ndarray) -> bool:
     owners = {m: np.where(nearest == m, strengths[:, m], -np.inf).argmax() for m in set(nearest)}
     if len(owners) < max(2, min(levels.shape) / 1.5):
         return False
-    contrasts = [
-        (levels[one, m] - levels[one, k] + levels[other, k] - levels[other, m]) / 2
-        for (m, one), (k, other) in combinations(owners.items(), 2)
-    ]
-    return bool(np.median(np.nan_to_num(contrasts)) >= _FAR_LOUDER_DB)
+    leads = np.nan_to_num(
+        [
+            (levels[one, m] - levels[one, k], levels[other, k] - levels[other, m])
+            for (m, one), (k, other) in combinations(owners.items(), 2)
+        ]
+    )
+    contrasts = np.where(leads.max(axis=1) > _MUTED_DB, leads.min(axis=1), leads.mean(axis=1))
+    return bool(np.median(contrasts) >= _FAR_LOUDER_DB)
