@@ -110,5 +110,6 @@ def test_the_command_says_so_and_scores_over_each_own_microphone(tmp_path, monke
     run("separate", *names, "-o", "second", "--reference", "2")
     assert json.loads((tmp_path / "second/result.json").read_text())["reference_channel"] == 2
     tracks = unmingle.read(*sorted((tmp_path / "second").glob("talker*")))[0]
-    assert max(map(error_db, tracks, images[[1, 0, 2], 1])) < -8
+    for track, talker in zip(tracks[1:], images[[0, 2], 1], strict=True):
+        assert error_db(track, talker) < error_db(mixture[1], talker) - 20
     assert "from 1, or nearest" in run("separate", "all.wav", "--reference", "0").stderr

@@ -35,10 +35,12 @@ def guided(fitting: Fitting, powers: np.ndarray, iterations: int) -> np.ndarray:
     return unit_rows(filters)
 
 
-def refine(fitting: Fitting, filters: np.ndarray, bases: int, iterations: int) -> None:
+def refine(
+    fitting: Fitting, filters: np.ndarray, bases: int, iterations: int, settling: int = SETTLING
+) -> None:
     """Let good filters find their own low-rank source model, free of the errors of their guide."""
     model = models.LowRank(fitting.white, filters.shape[1], bases, fitting.tally.rng)
-    engine.optimise(fitting.white, filters, model, RULES["ip"], SETTLING, adapting=False)
+    engine.optimise(fitting.white, filters, model, RULES["ip"], settling, adapting=False)
     fitting.optimise(filters, model, RULES["ip"], iterations)
 
 

@@ -10,7 +10,7 @@ from unmingle.pipeline.stages.reclaiming import reclaim
 from unmingle.pipeline.stages.wiener import Wiener
 from unmingle.pipeline.survey import Situation as Is
 
-FILTERS: Stages = [Taps(), unhurried(mean([], [Taps(1 / 3)]))]
+FILTERS: Stages = [Taps(), unhurried(mean([], [Taps(1 / 3, 0)]))]
 POLISH = mean([], [Wiener(1, 4, 0)])
 _MASKS: Stages = [Wiener(0.5, 3, 1), Wiener(1, 3, 1)]
 _CROWD: Stages = [Wiener(1, 12, 6)]
@@ -24,7 +24,7 @@ TABLE: list[tuple[Is, Stages]] = [
     (Is.DRY | Is.MOVING, [on_dry_audio([cluster, Wiener(0.6, 8, 2)])]),
     (Is.DRY | Is.CROWDED | Is.IN_TURNS, [on_dry_audio([cluster, *_MASKS])]),
     (Is.DRY | Is.CROWDED, [on_dry_audio([cluster, *_CROWD])]),
-    (Is.DRY, [demix, Taps(), Taps(dry=True)]),
+    (Is.DRY, [demix, Taps(), Taps(refining=15, dry=True)]),
     (Is.LINEAR, [demix, *FILTERS]),
     (Is.MOVING | Is.ALONE, [Wiener(0.6, 8, 2), reclaim]),
     (Is.MOVING, [Wiener(0.6, 8, 2)]),

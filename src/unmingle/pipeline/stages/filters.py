@@ -8,14 +8,15 @@ from unmingle.bss.fitting import Fitting
 from unmingle.bss.projection import project
 from unmingle.bss.whitening import unit_rows
 from unmingle.core.stft import OVERLAP, Stft, frame_length
-from unmingle.methods import guided
 from unmingle.methods.base import WithAlignment
+from unmingle.methods.guided import guided, refine
 from unmingle.pipeline.estimate import Context, Estimate
 
 # How far back taps look for reverberation, and how far filters reach to put it back.
 _TAP_SECONDS, _ROOM_SECONDS = 0.2, 0.4
 _FRAMES_PER_COEFFICIENT, _MOST_COEFFICIENTS = 12, 32
 _LEAST_TAPS, _AMPLE_FRAMES = 3, 350
+_SETTLING = 20  # a source model that is half learnt does more harm than the guide
 _DRY_FRAME, _DRY_SECONDS = 0.096, 0.05
 
 
@@ -27,20 +28,16 @@ def _room_for(context: Context, seconds: float, least: int) -> tuple[int, int]:
     return microphones, max(1, min(round(_TAP_SECONDS * OVERLAP / seconds), width // microphones))
 
 
-def _fitted(
-    fitting: Fitting, context: Context, powers: np.ndarray, guiding: int, bases: int, refining: int
-) -> np.ndarray:
-    fitting = fitting.thinned(2 if fitting.white.frames > _AMPLE_FRAMES else 1)
-    filters = guided.guided(fitting, powers, guiding)
-    guided.refine(fitting, filters, bases, round(refining * (0.4 if context.hurried else 1)))
-    return filters
+def _thinned(fitting: Fitting) -> Fitting:
+    return fitting.thinned(2 if fitting.white.frames > _AMPLE_FRAMES else 1)
 
 
 def demix(estimate: Estimate, context: Context) -> Estimate:
     """Fit plain filters, and realign the bins that the estimate had in the wrong order."""
     microphones, _ = _room_for(context, context.frame_seconds, max(5, estimate.sources + 2))
     stft, fitting = context.transformed(context.frame_seconds, estimate.sources, 0, microphones)
-    filters = _fitted(fitting, context, stft.analyse(estimate.signals).powers(), 6, 4, 25)
+    filters = guided(_thinned(fitting), stft.analyse(estimate.signals).powers(), 6)
+    refine(_thinned(fitting), filters, 4, 10 if context.hurried else 25)
     outputs = fitting.outputs(WithAlignment("envelope").aligned(fitting, filters))
     return estimate.improved(context.signals(stft, fitting.white.spectra, outputs.heard()))
 
@@ -50,13 +47,16 @@ class Taps:
     """Separate and dereverberate at once, then give each source its reverberation back."""
 
     frame: float = 1  # relative to the usual length
+    refining: int = 4  # iterations in which the filters leave their guide
     dry: bool = False  # give back only the early part
 
     def __call__(self, estimate: Estimate, context: Context) -> Estimate:
         seconds = _DRY_FRAME if self.dry else self.frame * context.frame_seconds
         microphones, taps = _room_for(context, seconds, max(4, estimate.sources + 1))
         stft, fitting = context.transformed(seconds, estimate.sources, taps, microphones)
-        filters = _fitted(fitting, context, stft.analyse(estimate.signals).powers(), 3, 8, 15)
+        filters = guided(_thinned(fitting), stft.analyse(estimate.signals).powers(), 3)
+        if self.refining and not context.hurried:
+            refine(_thinned(fitting), filters, 8, self.refining, _SETTLING)
         sources, heard = map(fitting.white.outputs, (unit_rows(filters), fitting.microphone()))
         del fitting
         hop = seconds / OVERLAP
