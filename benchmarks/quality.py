@@ -16,7 +16,6 @@ from common import SUITES, header, row, suite
 import unmingle
 from unmingle.pipeline import table
 from unmingle.pipeline.stages.blending import blend
-from unmingle.pipeline.stages.filters import demix
 from unmingle.pipeline.survey import Situation
 
 TUNED, UNSEEN = 0, 2  # seeds
@@ -102,15 +101,15 @@ def ablation():
 
         return separate
 
-    filters, polish, masks = table.FILTERS, [table.POLISH], table.QUICK_MASKS
+    filters, polish, masks = table.FILTERS, [table.POLISH], table.MASKS
     _compare(
         {
             "everything": ours,
             "the survey's masks alone": only(),
-            "no plain filters": only(blend(filters[1:], polish, masks)),
-            "no taps": only(blend([demix], polish, masks)),
-            "no Wiener filter": only(blend(filters, [], masks)),
-            "no blending": only(*filters, *polish),
+            "no filters": only(masks),
+            "no second taps": only(masks, blend(filters[:1], polish)),
+            "no polish": only(masks, blend(filters, [])),
+            "no blending": only(masks, *filters, *polish),
         },
         DETERMINED,
     )

@@ -47,7 +47,7 @@ class Options:
     array: "Array | None" = _option(
         _ALL, "A name from `unmingle arrays`, line:4:0.04, ring:6:0.0425 or a file.", "NAME|FILE"
     )
-    toward: Any = _option(_SOUND, "Only the talker nearest each of these azimuths.", "DEG", list)
+    toward: Any = _option(_SOUND, "Only the talker at each of these azimuths.", "DEG", list)
     channels: list[int] | None = _option(_FILES, "The channels to use, reference first.", "LIST")
     reference: int | Literal["nearest"] | None = _option(
         _ALL,

@@ -25,7 +25,6 @@ class Situation(Flag):
     NOISY = auto()  # a source is no talker
     DRY = auto()
     LINEAR = auto()
-    HURRIED = auto()
     BEST = auto()
 
 
@@ -59,7 +58,6 @@ def survey(context: Context, seating: Seating) -> tuple[Estimate, Situation]:
         Situation.NOISY: not estimate.talking.all(),
         Situation.DRY: options.dereverb,
         Situation.LINEAR: options.choices.get("linear"),
-        Situation.HURRIED: context.hurried,
         Situation.BEST: options.effort == "best",
     }
     return estimate, Situation(sum(flag.value for flag, holds in facts.items() if holds))

@@ -11,31 +11,26 @@ from unmingle.pipeline.stages.wiener import Wiener
 from unmingle.pipeline.survey import Situation as Is
 
 FILTERS: Stages = [Taps(), unhurried(mean([], [Taps(1 / 3, 0)]))]
-POLISH = mean([], [Wiener(1, 4, 0)])
-_MASKS: Stages = [Wiener(0.5, 3, 1), Wiener(1, 3, 1)]
-_CROWD: Stages = [Wiener(1, 12, 6)]
-_USUAL: Stages = [Wiener(1, 8, 2), blend(FILTERS, [POLISH])]
-# Masks expect every source to come and go like a voice. Plain filters give a second opinion.
-_IN_NOISE: Stages = [Wiener(1, 8, 2), blend([mean([], [demix]), *FILTERS], [POLISH])]
+MASKS, POLISH = Wiener(1, 8, 2), mean([], [Wiener(1, 4, 0)])
+_IN_TURNS, _CROWD, _WALK = Wiener(1, 4, 2), Wiener(1, 12, 6), Wiener(0.6, 8, 2)
 
 # The first row that the situation includes is the one.
 TABLE: list[tuple[Is, Stages]] = [
     (Is.NAMED, [named]),
-    (Is.DRY | Is.MOVING, [on_dry_audio([cluster, Wiener(0.6, 8, 2)])]),
-    (Is.DRY | Is.CROWDED | Is.IN_TURNS, [on_dry_audio([cluster, *_MASKS])]),
-    (Is.DRY | Is.CROWDED, [on_dry_audio([cluster, *_CROWD])]),
+    (Is.DRY | Is.MOVING, [on_dry_audio([cluster, _WALK])]),
+    (Is.DRY | Is.CROWDED, [on_dry_audio([cluster, _CROWD])]),
     (Is.DRY, [demix, Taps(), Taps(refining=15, dry=True)]),
     (Is.LINEAR, [demix, *FILTERS]),
-    (Is.MOVING | Is.ALONE, [Wiener(0.6, 8, 2), reclaim]),
-    (Is.MOVING, [Wiener(0.6, 8, 2)]),
+    (Is.MOVING | Is.ALONE, [_WALK, reclaim]),
+    (Is.MOVING, [_WALK]),
     # Knowing when people speak makes masks as good as filters, unless microphones are to spare.
-    (Is.IN_TURNS | Is.HURRIED, _MASKS),
-    (Is.IN_TURNS | Is.ROOMY, [mean(_MASKS, [demix, Taps(), POLISH], weights=(1, 2))]),
-    (Is.IN_TURNS, _MASKS),
-    (Is.CROWDED, _CROWD),
-    (Is.ALONE, [*_USUAL, reclaim]),
-    (Is.NOISY, _IN_NOISE),
-    (Is(0), _USUAL),
+    (Is.IN_TURNS | Is.ROOMY, [_IN_TURNS, unhurried(mean([], [Taps(), POLISH], weights=(1, 2)))]),
+    (Is.IN_TURNS, [_IN_TURNS]),
+    (Is.CROWDED, [_CROWD]),
+    (Is.ALONE, [MASKS, blend(FILTERS, [POLISH]), reclaim]),
+    # Masks expect every source to come and go like a voice. Plain filters give a second opinion.
+    (Is.NOISY, [MASKS, blend([mean([], [demix]), *FILTERS], [POLISH])]),
+    (Is(0), [MASKS, blend(FILTERS, [POLISH])]),
 ]
 # The best effort averages whole runs, with frames this much longer than usual.
 _STRETCHES = (0.6, 0.8, 1.3, 1.7)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from unmingle.bss.fitting import Fitting
 from unmingle.bss.projection import project
 from unmingle.bss.whitening import unit_rows
