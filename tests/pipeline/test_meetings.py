@@ -56,11 +56,9 @@ def test_five_people_on_four_microphones_each_keep_one_track(meeting, tmp_path, 
     path, mixture, talkers = meeting
     saved, tracks = separated(path, tmp_path, **settings)
     assert tracks.shape == talkers.shape
-    for person, _, start, end in script():  # the first turn from a new seat is the hardest
+    for person, _, start, end in script():
         turn = slice(start * RATE, round(end * RATE))
-        assert error_db(tracks[person, turn], talkers[person, turn]) < (
-            -3 if (person, start) == (0, 57) else -10
-        ), (person, start)
+        assert error_db(tracks[person, turn], talkers[person, turn]) < -12, (person, start)
     assert np.std(tracks[1, 35 * RATE : 85 * RATE]) < 0.03 * np.std(mixture[0])
     assert np.std(tracks[4, : 45 * RATE]) < 0.03 * np.std(mixture[0])
     rest = unmingle.read(tmp_path / "out/rest.wav")[0][0]
