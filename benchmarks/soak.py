@@ -54,10 +54,9 @@ def attempt(seed):
     method = str(rng.choice(["auto"] * 3 + list(METHODS)))
     array = made.microphones if method == "gc-iva" or rng.random() < 0.1 else None
     talkers, audio = rng.choice([None, 1, 2, 2, 3]), audio * 10.0 ** rng.uniform(-8, 8)
+    given = {"dereverb": bool(rng.random() < 0.2), "reference": rng.choice([None, None, "nearest"])}
     try:
-        result = unmingle.separate(
-            audio, 8000, talkers, array, method=method, dereverb=bool(rng.random() < 0.2)
-        )
+        result = unmingle.separate(audio, 8000, talkers, array, method=method, **given)
     except unmingle.InputError as error:
         return f"refused: {' '.join(str(error).split()[:4])}"
     arrays = (result.signals, result.rest, result.matrices, result.mixing)

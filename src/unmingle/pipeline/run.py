@@ -91,6 +91,8 @@ def _choose(seating: Seating, outcome: Outcome) -> None:
     people, sounds = talkers_and_sounds(seating, options, whole)
     names = options.guide or [None] * len(people)
     talkers = [person.talker(name) for person, name in zip(people, names, strict=True)]
+    if options.array:
+        talkers = [replace(talker, path=talker.path or []) for talker in talkers]
     if nearest_wanted(options, people):
         outcome.nearest = True
         talkers = [replace(t, channel=p.microphone) for t, p in zip(talkers, people, strict=True)]

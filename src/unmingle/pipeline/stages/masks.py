@@ -4,28 +4,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from unmingle.core import tiles
-from unmingle.core.stft import Stft
+from unmingle.bss.whitening import Whitened
+from unmingle.core import threads, tiles
+from unmingle.core.tiles import Tiles
+from unmingle.kernels.simd.lanes import LANES
 from unmingle.methods.masking import Cacgmm
 from unmingle.pipeline.estimate import Context, Estimate
 from unmingle.pipeline.stages.legs import Legs
-from unmingle.scene.compass import frequencies_of
 from unmingle.scene.delays import COMPACT_SECONDS, plane_wave_odds
-from unmingle.scene.onsets import MOST_CHANNELS
 
 _FRAME_SECONDS = 0.064
 _LEG = 0.35  # the reach of a class, in about radians
 
 
-def _odds(stft: Stft, delays: np.ndarray, context: Context) -> np.ndarray | None:
+def _odds(white: Whitened, delays: np.ndarray, rate: float) -> np.ndarray | None:
     """A hiss comes between its talker's vowels, so only its direction tells whose it is."""
-    if np.ptp(delays, axis=1).max() > COMPACT_SECONDS:
+    if np.ptp(delays, axis=1).max() > COMPACT_SECONDS or delays.shape[1] != white.channels:
         return None
-    rows, _ = context.prepared.channels.spread(MOST_CHANNELS)
-    phases = stft.analyse(context.audio[rows]).filtered()
-    phases /= np.abs(phases) + 1e-30
-    odds = plane_wave_odds(phases, frequencies_of(stft.bins, context.prepared.rate), delays)
-    return tiles.to_lanes(odds.mT, 1)
+    grid, microphones = white.spectra.grid, white.hearing(np.eye(white.channels))
+    odds = tiles.reals(len(grid), white.frames, len(delays))
+    frequencies = np.arange(len(grid) * LANES).reshape(-1, LANES) * rate / (2 * white.bins - 2)
+
+    def weigh(run: slice) -> None:
+        phases = Tiles(grid[run], frequencies[run].size, white.frames).filtered(microphones[run])
+        phases *= 1 / (np.abs(phases) + 1e-30)
+        odds[run] = tiles.to_lanes(plane_wave_odds(phases, frequencies[run].ravel(), delays).mT)
+
+    threads.for_each(weigh, white.spectra.runs())
+    return odds
 
 
 def cluster(estimate: Estimate, context: Context) -> Estimate:
@@ -39,7 +45,7 @@ def cluster(estimate: Estimate, context: Context) -> Estimate:
     weights = weights[:, middles * weights.shape[1] // context.audio.shape[1]][legs.owners] * shares
     speaking = estimate.speaking._replace(
         weights=weights.astype(np.float32),
-        odds=_odds(stft, legs.delays, context) if estimate.courses else None,
+        odds=_odds(fitting.white, legs.delays, context.prepared.rate) if estimate.courses else None,
         allowed=shares > 0.1 if estimate.moving else None,
     )
     masked = Cacgmm().cluster(replace(fitting, sources=len(weights)), iterations, speaking)

@@ -18,6 +18,6 @@ def reclaim(estimate: Estimate, context: Context) -> Estimate:
     spectra, own = stft.analyse(rest), _LEFT_BEHIND * np.sum(estimate.signals**2)
     powers = tiles.smoothed(spectra.powers(), 0.3, 0.25) + 1e-30
     noise = _NOISE * tiles.quiet(powers)
-    gains = (1 - noise / powers).clip(0) * own / (own + np.sum(rest**2) + 1e-30)
+    gains = (1 - noise / powers).clip(0) * own**2 / (own**2 + np.sum(rest**2) ** 2 + 1e-30)
     spectra.grid[:, : spectra.frames] *= gains[:, :, :, None]
     return estimate.improved(estimate.signals + context.signals(stft, spectra))
