@@ -15,12 +15,14 @@ from unmingle.scene.devices import DEVICES
 @options.array(required=True)
 @options.option("talkers")
 @options.channels
+@options.option("playback")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, shaped like result.json.")
 def locate(
     files: tuple[Path, ...],
     array: str,
     talkers: int | None,
     channels: list[int] | None,
+    playback: list[int] | None,
     as_json: bool,
 ) -> None:
     """Say where each talker is, and when they speak.
@@ -39,10 +41,11 @@ def locate(
             talkers=talkers,
             array=geometry,
             channels=channels,
+            playback=playback,
             effort="fast",
             **shown,
         )
-        with audio.opened(files, channels) as source, separated(source, asked) as done:
+        with audio.opened(files, asked.channels) as source, separated(source, asked) as done:
             found, facts = done.talkers, done.facts()
     options.show_troubles(facts)
     if as_json:
@@ -59,11 +62,13 @@ def locate(
 @click.command()
 def arrays() -> None:
     """List the devices that --array knows by name."""
-    click.echo(f"{'NAME':<19}{'DEVICE':<24}{'MICROPHONES':<19}UNCONFIRMED")
+    click.echo(f"{'NAME':<19}{'DEVICE':<24}{'MICROPHONES':<19}PLAYBACK  UNCONFIRMED")
     for name, device in DEVICES.items():
         last = device.first + len(device.millimetres)
         channels = f"channels {device.first + 1}-{last} of {device.channels}"
-        click.echo(f"{name:<19}{device.title:<24}{channels:<19}{device.unconfirmed}".rstrip())
+        playback = ", ".join(str(channel + 1) for channel in device.playback)
+        line = f"{name:<19}{device.title:<24}{channels:<19}{playback:<10}{device.unconfirmed}"
+        click.echo(line.rstrip())
     click.echo(
         "\nNone has been checked on the hardware: try a talker at a known angle first.\n"
         "--array also takes line:COUNT:SPACING or ring:COUNT:RADIUS in metres, or a JSON, CSV,\n"

@@ -46,6 +46,12 @@ def parse_channels(_: click.Context, __: click.Parameter, text: str | None) -> l
     return channels
 
 
+def parse_playback(
+    context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]
+) -> list[int] | None:
+    return parse_channels(context, parameter, ",".join(texts) if texts else None)
+
+
 def _value(text: str) -> Any:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
@@ -78,6 +84,9 @@ def option(name: str, **changes: Any) -> Any:
         how |= {"help": f"{about.help} Repeatable.", "type": float, "multiple": True}
     if name == "channels":
         how |= {"help": f"{about.help} From 1, like 2-5 or 3,1,2.", "callback": parse_channels}
+    if name == "playback":
+        text = f"{about.help} From 1. Repeatable."
+        how |= {"help": text, "multiple": True, "callback": parse_playback}
     return click.option(f"--{name.replace('_', '-')}", **how | changes)
 
 
@@ -164,6 +173,8 @@ def show_troubles(facts: dict[str, Any]) -> None:
         f"Left out channel {e['channel']} ({e['reason']})." for e in facts.get("left_out", [])
     ]
     lines += [f"Channel {n} is wired the other way round." for n in facts.get("inverted", [])]
+    if facts.get("playback", {}).get("found") is False:
+        lines.append("The microphones hold no echo of the playback within half a second of it.")
     lines += [
         f"From {start:g} to {end:g} s only one channel has sound: see rest.wav."
         for start, end in facts.get("unseparated", [])

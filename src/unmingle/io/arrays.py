@@ -14,6 +14,7 @@ from unmingle.scene.devices import DEVICES, ring
 from unmingle.scene.geometry import Array
 
 ArraySource = Array | ArrayLike | os.PathLike[str]
+_MOST_PLAYBACK = 8
 
 
 def load_array(source: ArraySource) -> Array:
@@ -31,7 +32,8 @@ def load_array(source: ArraySource) -> Array:
     if isinstance(source, str) and source.lower() in DEVICES:
         device = DEVICES[source.lower()]
         microphones = range(device.first, device.first + len(device.millimetres))
-        return Array(np.array(device.millimetres) / 1000, among=(microphones, device.channels))
+        positions, among = np.array(device.millimetres) / 1000, (microphones, device.channels)
+        return Array(positions, among=among, playback=device.playback)
     if isinstance(source, str) and source.lower().startswith(("line:", "ring:")):
         return _shorthand(source.lower())
     try:
@@ -60,6 +62,40 @@ def microphone_channels(array: Array | None, channels: int) -> range:
     if array is not None and array.among is not None and array.among[1] == channels:
         return array.among[0]
     return range(channels)
+
+
+def playback_channels(given: ArrayLike) -> list[int]:
+    """Return a user's `playback` as a list."""
+    channels = np.atleast_1d(checks.numeric("playback", given))
+    if channels.ndim > 1 or (
+        channels.size and (channels.dtype.kind not in "iu" or min(channels) < 0)
+    ):
+        raise InputError("playback must be a channel's number from 0, or a list of them.")
+    if len(set(channels)) > _MOST_PLAYBACK:
+        raise InputError(f"There can be {_MOST_PLAYBACK} playback channels at most. Name fewer.")
+    return list(dict.fromkeys(channels.tolist()))
+
+
+def roles(
+    array: Array | None, channels: int, playback: list[int] | None
+) -> tuple[list[int], list[int]]:
+    """Return the microphones' channels and the playback's. Unless told, a device names its own."""
+    told = playback or []
+    if max(told, default=0) >= channels:
+        raise InputError(
+            f"There are {channels} channels, and the playback is on none of them. The command "
+            "counts them from 1, and Python from 0."
+        )
+    microphones = list(microphone_channels(array, channels))
+    if len(microphones) == channels or {*microphones} & {*told}:
+        others = [channel for channel in range(channels) if channel not in told]
+        microphones = [others[n] for n in microphone_channels(array, len(others))]
+    elif array and playback is None:
+        told = list(array.playback)
+    if not microphones:
+        raise InputError("Every channel is named as playback. Give a microphone's channel too.")
+    checks.channel_count(max(len(microphones), 2 * bool(told)))
+    return microphones, told
 
 
 def matching(source: ArraySource, channels: int) -> Array:

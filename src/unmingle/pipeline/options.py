@@ -49,6 +49,9 @@ class Options:
     )
     toward: Any = _option(_SOUND, "Only the talker nearest each of these azimuths.", "DEG", list)
     channels: list[int] | None = _option(_FILES, "The channels to use, reference first.", "LIST")
+    playback: list[int] | None = _option(
+        _SOUND, "A channel that holds what the device played, to cancel its echo.", "N"
+    )
     offset: float = _option(_FILES, "Start this far in.", "SECONDS", float, default=0)
     duration: float | None = _option(
         _FILES, "Take only this much.", "SECONDS", float, (limits.SHORTEST_SECONDS, math.inf)
@@ -102,6 +105,7 @@ class Options:
             "array": arrays.load_array,
             "toward": lambda angles: checked_angles(angles, own.get("array")),
             "channels": checks.channel_list,
+            "playback": arrays.playback_channels,
             "guide": rttm.checked,
             "fft": checks.fft_size,
         }
@@ -111,6 +115,8 @@ class Options:
             elif name in own and about.kind in (int, float):
                 check: Any = checks.whole if about.kind is int else checks.number
                 own[name] = check(name, own[name], *about.within)
+        if "channels" in own:  # the playback is read whether it was picked or not
+            own["channels"] += [n for n in own.get("playback", []) if n not in own["channels"]]
         if "guide" in own and own.keys() & {"offset", "duration"}:
             own["guide"] = _cropped(own["guide"], own.get("offset", 0), own.get("duration"))
         options = cls(**own, choices=choices)

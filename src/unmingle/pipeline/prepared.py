@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 import scipy.fft
 
+from unmingle.bss.echo.whole import Residue
 from unmingle.core import checks
 from unmingle.core.limits import SHORTEST_SECONDS
 from unmingle.pipeline.blocks import Block
@@ -30,8 +31,15 @@ class Prepared:
     """
 
     def __init__(
-        self, block: Block, audio: np.ndarray, channels: Channels, options: Options
+        self,
+        block: Block,
+        audio: np.ndarray,
+        channels: Channels,
+        options: Options,
+        residue: Residue | None = None,
     ) -> None:
+        self.residue = residue
+        """Of the playback's echo, if one was subtracted from the audio."""
         self.block, self.rate, self.channels = block, block.rate, channels
         self.peak, screening = checks.peak(audio, self.rate), channels.screening
         self.audio = audio[list(screening.kept)] if screening.left_out else audio
@@ -44,7 +52,7 @@ class Prepared:
         if options.staged and not options.choices.get("linear"):
             self.audio = self.without_rumble
             marks = sounding(self.audio, self.rate)
-            if marks.sum() >= _LEAST_SECONDS * self.rate:
+            if len(self.audio) > 1 and marks.sum() >= _LEAST_SECONDS * self.rate:
                 self._keep(marks)
                 self.without_rumble = self.audio
 

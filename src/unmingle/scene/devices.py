@@ -23,12 +23,13 @@ class Device:
     channels: int  # that it records, the microphones among them
     first: int = 0  # the first microphone's channel, from 0
     unconfirmed: str = "positions (from ODAS)"  # what its maker's documents did not confirm
+    playback: tuple[int, ...] = ()  # the channels that hold what it plays, from 0
 
 
 DEVICES = {
-    "respeaker-usb": Device("ReSpeaker USB 4-Mic v2", ring(4, 32, 180), 6, 1),
+    "respeaker-usb": Device("ReSpeaker USB 4-Mic v2", ring(4, 32, 180), 6, 1, playback=(5,)),
     "respeaker-4": Device("ReSpeaker 4-Mic HAT", ring(4, 40.5, 180, -1), 4),
-    "respeaker-6": Device("ReSpeaker 6-Mic", ring(6, 46.3, 120), 8),
+    "respeaker-6": Device("ReSpeaker 6-Mic", ring(6, 46.3, 120), 8, playback=(6, 7)),
     "respeaker-xvf3800": Device(
         "ReSpeaker XVF3800", [(33, -33), (33, 33), (-33, 33), (-33, -33)], 6, 2, "channel order"
     ),

@@ -24,12 +24,15 @@ class Array:
     speed_of_sound: float
     among: tuple[range, int] | None
     """For a device that records more than its microphones: their channels, and the total."""
+    playback: tuple[int, ...]
+    """Such a device's channels that hold what it plays."""
 
     def __init__(
         self,
         positions: ArrayLike,
         speed_of_sound: float = 343,
         among: tuple[range, int] | None = None,
+        playback: tuple[int, ...] = (),
     ) -> None:
         given = checks.numeric("the microphone positions", positions).astype(float)
         if given.ndim == 2 and len(given) in (2, 3) and given.shape[1] > 3:
@@ -46,6 +49,7 @@ class Array:
         object.__setattr__(self, "positions", np.pad(given, [(0, 0), (0, 3 - given.shape[1])]))
         object.__setattr__(self, "speed_of_sound", speed)
         object.__setattr__(self, "among", among)
+        object.__setattr__(self, "playback", playback)
         self.positions.flags.writeable = False
         if self.aperture > _WIDEST_METRES:
             raise InputError(

@@ -1,0 +1,1 @@
+"""Cancels the echo of what a device played."""

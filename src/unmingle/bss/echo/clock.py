@@ -1,0 +1,83 @@
+"""The playback's clock: how late its echo is, and how that drifts and slips."""
+
+from functools import cache
+
+import numpy as np
+import scipy.fft
+
+from unmingle.bss.echo.spectra import power
+from unmingle.kernels.interpolation import interpolate
+
+REACH = 24  # samples on each side, for reading between them
+_PHASES = 1024
+_USUAL_DRIFT, _MOST_DRIFT = 1e-4, 2e-3
+# How far the delay, in seconds, and the drift may wander in a second.
+_JITTER, _WANDER = 3e-6, 3e-6
+_UPSAMPLING = 4
+_SLIPPED = 0.1  # the least that a slip must take off the error's mean logarithm
+
+
+@cache
+def _table() -> np.ndarray:
+    offsets = np.arange(1 - REACH, REACH + 1) - np.linspace(0, 1, _PHASES + 1)[:, None]
+    taper = np.i0(6 * np.sqrt(1 - (offsets / REACH) ** 2)) / np.i0(6)
+    return (np.sinc(offsets) * taper).astype(np.float32)
+
+
+class Clock:
+    """A Kalman filter on the delay, in samples, and on its change with each sample."""
+
+    def __init__(self, rate: float, delay: float, time: int, causal: bool) -> None:
+        """If `causal`, it reads no sample that has yet to be played."""
+        self._rate, self._time, self._causal = rate, time, causal
+        self._state = np.array([delay, 0.0])
+        self._doubt = np.diag([0, _USUAL_DRIFT**2])
+
+    def delay(self, time: float) -> float:
+        return float(self._state[0] + self._state[1] * (time - self._time))
+
+    def read(self, played: np.ndarray, origin: int, start: int, count: int) -> np.ndarray:
+        """Return what sounded from sample `start` on. `played` begins at sample `origin`."""
+        sounded = np.empty((len(played), count), np.float32)
+        first, step = start - origin - self.delay(start), float(1 - self._state[1])
+        if self._causal and self.delay(start) < REACH:
+            first, step = float(min(round(first), start - origin)), 1.0
+        for channel, row in zip(played, sounded, strict=True):
+            interpolate(channel, first, step, _table(), row)
+        return sounded
+
+    def move_to(self, time: int) -> None:
+        """Let time pass, forward or backward."""
+        passing, seconds = np.eye(2), abs(time - self._time) / self._rate
+        passing[0, 1] = time - self._time
+        growth = np.diag([_JITTER * self._rate, _WANDER]) ** 2 * seconds
+        self._doubt = passing @ self._doubt @ passing.T + growth
+        self._state, self._time = passing @ self._state, time
+
+    def slipped(self, heard: np.ndarray, echo: np.ndarray, floor: np.ndarray) -> bool:
+        """Jump, if spectra (microphones, bins) fit an echo far better at another delay."""
+        cross, both = np.mean(heard * echo.conj(), axis=0), power(heard) + power(echo) + floor
+        size = 2 * _UPSAMPLING * (len(cross) - 1)
+        fits = np.roll(scipy.fft.irfft(cross / both, size), size // 4)[: size // 2]
+        shift = (int(fits.argmax()) - size // 4) / _UPSAMPLING
+        if abs(shift) < 0.5:
+            return False
+        turned = cross * np.exp(1j * np.linspace(0, np.pi * shift, len(cross)))
+        before, after = (np.abs(both - 2 * each.real) + 1e-3 * both for each in (cross, turned))
+        if slipped := bool(np.mean(np.log(before / after)) > _SLIPPED):
+            self._state[0] += shift
+            self._doubt[0, 0] += 1
+        return slipped
+
+    def follow(self, error: np.ndarray, echo: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        """Correct the delay by the error that it explains. Return that step's gain in each bin."""
+        angles = np.linspace(0, np.pi, echo.shape[1], dtype=np.float32)
+        # Halved, since frames overlap by half.
+        pull = -0.5 * np.mean(error * echo.conj(), axis=0).imag @ (angles / variances)
+        firmness = 0.5 * power(echo) @ (angles**2 / variances)
+        gain = self._doubt[0] / (1 + firmness * self._doubt[0, 0])
+        self._state += pull * gain
+        self._state[1] = np.clip(self._state[1], -_MOST_DRIFT, _MOST_DRIFT)
+        self._doubt -= firmness * np.outer(gain, self._doubt[0])
+        turns = angles * float(pull * gain[0])
+        return np.cos(turns) - 1j * np.sin(turns)

@@ -1,0 +1,33 @@
+"""A loudspeaker's distortion, as a curve that its input goes through."""
+
+import numpy as np
+
+# Variances of the coefficients: at first, and as a share of that with each frame.
+_DOUBTS, _RENEWAL = (0.003, 0.003, 0.03, 0.03), 1e-4
+
+
+class Curve:
+    """A Kalman filter on the coefficients of x, x^2, x|x| and x^3, for each loudspeaker."""
+
+    def __init__(self, speakers: int) -> None:
+        self.coefficients = np.tile(np.eye(1, len(_DOUBTS), dtype=np.float32), (speakers, 1, 1))
+        self._prior = self._doubt = np.diag(np.tile(_DOUBTS, speakers))
+        self._peak = 1e-30
+
+    def terms(self, sounded: np.ndarray) -> np.ndarray:
+        """Return (speakers, terms, samples), with x relative to its peak so far."""
+        self._peak = max(self._peak, float(np.abs(sounded).max()))
+        unit = sounded / self._peak
+        square = sounded * unit
+        return np.stack([sounded, square, sounded * np.abs(unit), square * unit], axis=1)
+
+    def of(self, terms: np.ndarray) -> np.ndarray:
+        """Add up the terms, or their spectra."""
+        return (self.coefficients @ terms.view(np.float32))[:, 0].view(terms.dtype)
+
+    def learn(self, echoes: np.ndarray, error: np.ndarray, variances: np.ndarray) -> None:
+        """Take the spectra of each term's echo at a microphone, and of the error there."""
+        weighted = 0.5 * echoes.conj() / variances  # frames overlap by half
+        firmness = np.linalg.inv(self._doubt + _RENEWAL * self._prior) + (weighted @ echoes.T).real
+        self._doubt = np.linalg.inv(firmness)
+        self.coefficients += (self._doubt @ (weighted @ error).real).reshape(-1, 1, len(_DOUBTS))
