@@ -39,9 +39,8 @@ from unmingle.core.errors import InputError
     help="Of raw PCM, in and out.",
 )
 @options.channels
-@click.option(
-    "--talkers", metavar="N", type=int, default=2, show_default=True, help="How many speak."
-)
+@options.option("playback")
+@click.option("--talkers", metavar="N", type=int, help="The most who speak at once.  [default: 2]")
 @options.array()
 @options.toward
 @click.option("--memory", metavar="SECONDS", type=float, help="Of speech to learn from.")
@@ -60,7 +59,8 @@ def live(
     width: int | None,
     form: str,
     channels: list[int] | None,
-    talkers: int,
+    playback: list[int] | None,
+    talkers: int | None,
     array: str | None,
     toward: tuple[float, ...],
     memory: float | None,
@@ -80,8 +80,12 @@ def live(
             )
         return
     geometry = None if array is None else unmingle.load_array(array)
+    if channels and playback:
+        channels += [channel for channel in playback if channel not in channels]
     if geometry and not channels:
-        width = width or (geometry.among[1] if geometry.among else len(geometry))
+        width = width or (
+            geometry.among[1] if geometry.among else len(geometry) + len(playback or ())
+        )
     from_pipe = device == "-" or (device is None and not os.isatty(0))
     if from_pipe and (sys.stdin is None or os.path.samestat(os.fstat(0), Path(os.devnull).stat())):
         raise InputError(sources.NO_INPUT)
@@ -94,13 +98,14 @@ def live(
     if not (rate and width):
         raise click.UsageError("Raw PCM does not say what it is. Give --rate and --input-channels.")
     rows = channels or list(range(width))
-    if max(rows) >= width:
+    if max(rows + (playback or [])) >= width:
         raise click.UsageError(f"The input has {width} channels. Pick from among those.")
     to_pipe = str(output) == "-"
     if to_pipe and os.isatty(1):
         raise click.UsageError("Raw PCM would fill the terminal. Pipe it on, or give a folder.")
     folder = None if to_pipe else ResultFolder(output or Path("live-talkers"), overwrite)
     settings: dict[str, Any] = {} if memory is None else {"memory": memory}
+    settings["playback"] = playback and [rows.index(channel) for channel in playback]
     stream = unmingle.Stream(rate, len(rows), talkers, geometry, toward or None, **settings)
 
     overruns = sources.Overruns()

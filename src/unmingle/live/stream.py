@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
-import scipy.fft
 from numpy.typing import ArrayLike
 
+from unmingle.bss.echo.follower import tick_length
 from unmingle.core import checks
 from unmingle.core.errors import InputError
 from unmingle.core.stft import Stft
 from unmingle.core.threads import limited_to
 from unmingle.io import arrays
+from unmingle.live.canceller import Canceller
 from unmingle.live.convolver import Convolver
 from unmingle.live.learner import Learner
 from unmingle.scene import compass
 from unmingle.scene.talkers import checked_angles, matches
 
-# Everything happens in ticks of about this length, so that block sizes change nothing.
-_TICK_SECONDS = 0.008
+# Everything happens in ticks of about 8 ms, so that block sizes change nothing.
 _TICKS_AHEAD = 3  # that the filters see
 _FRAME_TICKS, _HOP_TICKS, _LESSON_TICKS = 48, 16, 32
 _LARGEST_MEMORY = 1 << 30  # bytes
@@ -37,6 +37,7 @@ class Stream:
         array: The microphones' positions, for `azimuths` and `toward`. See `load_array`.
         toward: Return only the talker nearest each of these azimuths. It can be set later too.
         memory: About how many seconds of speech it remembers. Less follows movement faster.
+        playback: The rows that hold what the device plays, from 0. Their echo is cancelled.
 
     Example:
         >>> stream = unmingle.Stream(16000, 4, talkers=2)
@@ -48,21 +49,23 @@ class Stream:
         self,
         rate: float,
         channels: int,
-        talkers: int = 2,
+        talkers: int | None = None,
         array: arrays.ArraySource | None = None,
         toward: ArrayLike | None = None,
         *,
         memory: float = 4.2,
+        playback: ArrayLike | None = None,
     ) -> None:
         self.rate, self.channels = checks.sample_rate(rate), checks.whole("channels", channels, 1)
         self._array = None if array is None else arrays.load_array(array)
-        self._rows = arrays.microphone_channels(self._array, channels)
+        told = None if playback is None else arrays.playback_channels(playback)
+        self._rows, self._played = arrays.roles(self._array, channels, told)
         microphones = len(self._rows)
-        checks.channel_count(microphones)
+        talkers = min(2, microphones) if talkers is None else talkers
         self.talkers = checks.whole("talkers, with a microphone for each,", talkers, 1, microphones)
         checks.number("memory in seconds", memory, 1, 60)
 
-        self._tick = tick = scipy.fft.prev_fast_len(int(_TICK_SECONDS * self.rate), real=True)
+        self._tick = tick = tick_length(self.rate)
         stft = Stft(_FRAME_TICKS * tick)
         frames = max(2 * microphones, round(memory * self.rate / (_HOP_TICKS * tick)))
         if 16 * stft.bins * microphones * (frames + 3 * microphones) > _LARGEST_MEMORY:
@@ -73,6 +76,10 @@ class Stream:
         lags = range(-_TICKS_AHEAD * tick, stft.size // 2)
         self._learner = Learner(stft, self.rate, microphones, talkers, frames, lags)
         self._convolver = Convolver(self._learner.taps, tick)
+        self._canceller = None
+        if self._played:
+            self._canceller = Canceller(self.rate, microphones, len(self._played))
+        self._incoming = np.zeros((microphones + len(self._played), tick), np.float32)
         self._work: Iterator[None] = iter(())
         self._frame = np.zeros((microphones, stft.size), np.float32)
         self._filled = self._unheard = stft.size - _HOP_TICKS * tick
@@ -137,14 +144,16 @@ class Stream:
                 f"The block is shaped {audio.shape}. Pass ({self.channels}, samples), with the "
                 "channels first."
             )
-        audio = audio[self._rows.start : self._rows.stop]
+        audio = audio[self._rows + self._played]
         if audio.size and not np.abs(audio).max() < 1e12:
             raise InputError("The block holds NaN, infinite or huge samples. Repair or drop it.")
 
         pieces, start = [self._ready], 0
         while start < audio.shape[1]:
             count = min(audio.shape[1] - start, self._tick - self._filled % self._tick)
-            self._frame[:, self._filled : self._filled + count] = audio[:, start : start + count]
+            self._incoming[:, self._filled % self._tick :][:, :count] = audio[
+                :, start : start + count
+            ]
             start, self._filled = start + count, self._filled + count
             if self._filled % self._tick == 0:
                 pieces.append(self._advance())
@@ -163,7 +172,11 @@ class Stream:
 
     def _advance(self) -> np.ndarray:
         """Filter the tick that has just been filled, and do a small share of the learning."""
-        self._latest = self._convolver(self._frame[:, self._filled - self._tick : self._filled])
+        heard, played = self._incoming[: len(self._rows)], self._incoming[len(self._rows) :]
+        if self._canceller:
+            heard = heard - self._canceller(heard, played)
+        self._frame[:, self._filled - self._tick : self._filled] = heard
+        self._latest = self._convolver(heard)
         chosen = self._choice @ self._latest
         if self._wanted is not self._choice:
             fade = np.linspace(0, 1, self._tick, dtype=np.float32)

@@ -27,11 +27,11 @@ def _table() -> np.ndarray:
 class Clock:
     """A Kalman filter on the delay, in samples, and on its change with each sample."""
 
-    def __init__(self, rate: float, delay: float, time: int, causal: bool) -> None:
-        """If `causal`, it reads no sample that has yet to be played."""
-        self._rate, self._time, self._causal = rate, time, causal
+    def __init__(self, rate: float, delay: float, time: int, free: bool) -> None:
+        """Unless it is `free`, the delay stays as it is."""
+        self._rate, self._time, self.free = rate, time, free
         self._state = np.array([delay, 0.0])
-        self._doubt = np.diag([0, _USUAL_DRIFT**2])
+        self._doubt = np.diag([0, free * _USUAL_DRIFT**2])
 
     def delay(self, time: float) -> float:
         return float(self._state[0] + self._state[1] * (time - self._time))
@@ -40,8 +40,6 @@ class Clock:
         """Return what sounded from sample `start` on. `played` begins at sample `origin`."""
         sounded = np.empty((len(played), count), np.float32)
         first, step = start - origin - self.delay(start), float(1 - self._state[1])
-        if self._causal and self.delay(start) < REACH:
-            first, step = float(min(round(first), start - origin)), 1.0
         for channel, row in zip(played, sounded, strict=True):
             interpolate(channel, first, step, _table(), row)
         return sounded
@@ -50,7 +48,7 @@ class Clock:
         """Let time pass, forward or backward."""
         passing, seconds = np.eye(2), abs(time - self._time) / self._rate
         passing[0, 1] = time - self._time
-        growth = np.diag([_JITTER * self._rate, _WANDER]) ** 2 * seconds
+        growth = np.diag([_JITTER * self._rate, _WANDER]) ** 2 * seconds * self.free
         self._doubt = passing @ self._doubt @ passing.T + growth
         self._state, self._time = passing @ self._state, time
 
@@ -60,7 +58,7 @@ class Clock:
         size = 2 * _UPSAMPLING * (len(cross) - 1)
         fits = np.roll(scipy.fft.irfft(cross / both, size), size // 4)[: size // 2]
         shift = (int(fits.argmax()) - size // 4) / _UPSAMPLING
-        if abs(shift) < 0.5:
+        if abs(shift) < 0.5 or not self.free:
             return False
         turned = cross * np.exp(1j * np.linspace(0, np.pi * shift, len(cross)))
         before, after = (np.abs(both - 2 * each.real) + 1e-3 * both for each in (cross, turned))

@@ -11,6 +11,7 @@ from unmingle.bss.echo.spectra import TINY, power
 
 _TICK_SECONDS, HOP_TICKS = 0.008, 8
 _SEARCH_HOPS = 4
+_PATIENCE = 48  # hops, with a filter at the right delay that does not work
 _LOST, _KEPT = 0.5, 0.8  # the share of the expected echo that is heard, and its memory
 
 
@@ -33,12 +34,13 @@ class Follower:
         """How many samples it looks back."""
         self.path: EchoPath | None = None
         self.leak = Leak(self.hop + 1)
-        self._fit = np.zeros(2)
+        self._fit, self._lost = np.zeros(2), 0
 
     def hear(self, heard: np.ndarray, played: np.ndarray, origin: int, end: int) -> Frame | None:
         """Learn from the frame that ends at sample `end`. The audio begins at sample `origin`."""
         if self._fit[0] > _LOST * self._fit[1]:
             self._search.forget()
+            self._lost = 0
         elif end // self.hop % _SEARCH_HOPS == 0:
             self._look(heard, played, origin, end)
         audio = heard[:, end - origin - 2 * self.hop : end - origin]
@@ -48,6 +50,7 @@ class Follower:
             self.leak.learn(left, spilt(echo, self._rate))
             weights = 1 / (echo + left + TINY)
             found = np.mean(frame.heard * frame.echo.conj(), axis=0).real
+            self._lost += 1
             self._fit = _KEPT * self._fit + [found @ weights, echo @ weights]
         return frame
 
@@ -55,10 +58,11 @@ class Follower:
         delay, lead = self._search.hear(heard, played, end - origin), self.hop // HOP_TICKS
         if delay is None:
             return
-        if self.path and abs(self.path.clock.delay(end) + self.path.lead - delay) < lead / 2:
+        near = self.path and abs(self.path.clock.delay(end) + lead - delay) < lead / 2
+        if near and self._lost < _PATIENCE:
             return
-        if self._causal:  # leave room to read between samples, and to drift
-            lead = min(lead, max(delay - 3 * REACH, min(delay, REACH)))
-        clock = Clock(self._rate, delay - lead, end, self._causal)
+        # Reading between samples takes some that come later. With no buffer, there is no drift.
+        free = not self._causal or delay > 2 * REACH
+        clock = Clock(self._rate, delay - lead, end, free)
         self.path = EchoPath(self.hop, len(heard), len(played), clock, lead)
-        self.leak, self._fit = Leak(self.hop + 1), np.zeros(2)
+        self.leak, self._fit, self._lost = Leak(self.hop + 1), np.zeros(2), 0

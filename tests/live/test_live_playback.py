@@ -1,0 +1,53 @@
+"""Cancelling a device's own playback in a stream."""
+
+import numpy as np
+import pytest
+from devices import RATE, device, echo_of, playing
+from mixtures import error_db
+
+import unmingle
+
+
+def streamed(audio, size=4000, **settings):
+    stream = unmingle.Stream(RATE, len(audio), playback=len(audio) - 1, **settings)
+    pieces = [stream.process(audio[:, k : k + size]) for k in range(0, audio.shape[1], size)]
+    return np.hstack([*pieces, stream.flush()])
+
+
+def second(signal, start, seconds=1):
+    return signal[..., start * RATE : (start + seconds) * RATE]
+
+
+@pytest.mark.parametrize(
+    "path", [{"delay": -0.004}, {"delay": 0.5}, {"drift": 2e-4, "slip": (2, 9)}, {"slip": (1, 900)}]
+)
+def test_one_microphone_gives_its_talker(path):
+    audio, talkers = device((0, 40, 0, 8), seconds=8, **path)
+    (track,) = streamed(audio[[0, 4]])
+    assert error_db(second(track, 5, 3), second(talkers[0], 5, 3)) < -8
+
+
+def test_playback_alone_is_30_db_down_within_three_seconds_and_again_after_a_change():
+    played = playing(8)
+    echo = np.hstack([echo_of(played)[:, : 4 * RATE], echo_of(played, azimuth=90)[:, 4 * RATE :]])
+    echo += 3e-4 * np.random.default_rng(0).standard_normal(echo.shape)
+    tracks = streamed(np.vstack([echo, played]))
+    for start in (3, 7):
+        assert np.sum(second(tracks, start) ** 2) < 1e-3 * np.sum(second(echo[0], start) ** 2)
+
+
+def test_toward_finds_its_talker_while_the_device_plays():
+    audio, talkers = device((0, 40, 0, 10), (1, 170, 0, 10), seconds=10)
+    (track,) = streamed(audio, array="ring:4:0.06", toward=170)
+    assert error_db(second(track, 6, 4), second(talkers[1], 6, 4)) < -7
+
+
+def test_block_sizes_change_no_sample():
+    audio = device((0, 40, 0, 2), seconds=2)[0]
+    assert np.array_equal(streamed(audio, 37), streamed(audio))
+
+
+def test_a_muted_microphone_stays_silent_while_the_device_plays():
+    audio = device((0, 40, 0, 4), seconds=4)[0][[0, 4]]
+    audio[0, 2 * RATE :] = 0
+    assert np.abs(streamed(audio)[:, round(2.3 * RATE) :]).max() < 1e-5
