@@ -11,6 +11,7 @@ import time
 import numpy as np
 import pytest
 import soundfile
+from devices import device
 from mixtures import conversation, error_db
 
 import unmingle
@@ -78,6 +79,8 @@ def test_an_interruption_leaves_valid_files(tmp_path, pcm, name):
         (RAW, b"", "is empty"),
         (RAW, b"RIFF" + bytes(99), "no header"),
         ([*RAW, "--channels", "2-5"], b"", "4 channels"),
+        ([*RAW, "--playback", "5"], b"", "4 channels"),
+        ([*RAW, "--events", "-", "-o", "-"], b"", "audio or the events"),
         ([*RAW, "--format", "f32le"], b"\xff" * 64, "NaN"),
     ],
 )
@@ -94,6 +97,37 @@ def test_no_standard_input_gets_a_plain_message(tmp_path, redirection):
     line = ["sh", "-c", f'"$@" {redirection}', "sh", *LIVE]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (2, f"Error: {sources.NO_INPUT}\n")
+
+
+def test_events_and_turns_tell_who_speaks_while_the_device_plays(tmp_path):
+    turns = [(0, 40, 2, 4), (1, 170, 5, 7), (0, 40, 8, 9.5)]
+    audio, talkers = device(*turns, seconds=10)
+    line = [*LIVE, "--rate", str(RATE), "--array", "ring:4:0.06", "--playback", "5"]
+    data = sources.packed(audio / 4, "s16le")
+    lines = subprocess.check_output([*line, "--events", "-"], cwd=tmp_path, input=data)
+    events = list(map(json.loads, lines.splitlines()))
+    index = json.loads((tmp_path / "live-talkers/result.json").read_text())
+    for talker, azimuth, start, end in turns:
+        own = [e for e in events if start - 0.5 < e["time"] < end + 0.5]
+        assert {e["output"] for e in own} == {talker + 1}
+        assert [e["azimuth"] for e in own] == pytest.approx([azimuth] * len(own), abs=8)
+        assert (own[0]["event"], own[-1]["event"]) == ("start", "stop")
+        loud = np.flatnonzero(np.abs(talkers[talker]) > 0.05) / RATE
+        loud = loud[(start < loud) & (loud < end)]
+        assert [own[0]["time"], own[-1]["time"]] == pytest.approx(loud[[0, -1]], abs=0.2)
+        spans = np.array(index["talkers"][talker]["turns"]).clip(start, end)
+        assert np.diff(spans).sum() > 0.7 * (end - start)
+
+
+def test_a_file_of_events_follows_a_move_and_is_replaced_only_on_request(tmp_path):
+    steps = [(0, 40 + 5 * k, k / 2, k / 2 + 0.5) for k in range(10)]
+    data = sources.packed(conversation(steps, 5, rate=RATE)[0], "s16le")
+    line = [*LIVE, *RAW, "--array", "ring:4:0.06", "--events", "log.jsonl", "-o", "-"]
+    runs = [subprocess.run(line, cwd=tmp_path, input=data, capture_output=True) for _ in range(2)]
+    assert [run.returncode for run in runs] == [0, 2]
+    events = list(map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines()))
+    assert {e["event"] for e in events} == {"start", "move", "stop"}
+    assert [events[0]["azimuth"], events[-1]["azimuth"]] == pytest.approx([40, 85], abs=10)
 
 
 def test_a_name_that_fits_two_devices_lists_them(monkeypatch):

@@ -24,7 +24,7 @@ def second(signal, start, seconds=1):
 def test_one_microphone_gives_its_talker(path):
     audio, talkers = device((0, 40, 0, 8), seconds=8, **path)
     (track,) = streamed(audio[[0, 4]])
-    assert error_db(second(track, 5, 3), second(talkers[0], 5, 3)) < -8
+    assert error_db(second(track, 5, 3), second(talkers[0], 5, 3)) < -10
 
 
 def test_playback_alone_is_30_db_down_within_three_seconds_and_again_after_a_change():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mixtures import conversation, error_db, scene
+from mixtures import conversation, error_db, heard, scene
 from scipy.signal import fftconvolve
 
 import unmingle
@@ -77,7 +77,7 @@ def test_a_talker_keeps_their_output_through_their_own_and_everybody_s_silence()
     signals = streamed(mixture, 4000, talkers=3)
     order = errors(signals, talkers, 5, 8).argmin(axis=1)
     assert sorted(order) == [0, 1, 2]
-    for talker, start, end in [(0, 18, 22), (2, 41, 43), (1, 44, 46)]:
+    for talker, start, end in [(0, 18, 22), (2, 40, 43), (1, 43, 46)]:
         assert errors(signals, talkers[[talker]], start, end)[0, order[talker]] < -6
 
 
@@ -114,7 +114,48 @@ def test_any_level_gives_the_same_separation(level):
 def test_a_useless_first_channel_does_no_harm(extra):
     mixture, talkers, _ = both()
     audio = np.vstack([mixture[0] * (extra == "duplicate"), mixture])
-    assert errors(streamed(audio, 8000), talkers, 8, 12).min(axis=1).max() < -7
+    assert errors(streamed(audio, 8000), talkers, 6, 12).min(axis=1).max() < -7
+
+
+@pytest.mark.parametrize("array", [None, RING])
+@pytest.mark.parametrize("hiss", [0, 1e-4])
+def test_it_recovers_within_a_second_when_the_first_microphone_dies(array, hiss):
+    mixture = between(both()[0], 0, 8).copy()
+    mixture[0, 5 * RATE :] = hiss * np.random.default_rng(0).standard_normal(3 * RATE)
+    second = np.array([heard(at, n, 12, 4, RATE)[1] for n, at in enumerate([40, 200])])
+    table = errors(streamed(mixture, 8000, array=array), second, 6, 8)
+    assert sorted(table.argmin(axis=1)) == [0, 1]
+    assert table.min(axis=1).max() < -7
+
+
+@pytest.mark.parametrize("array", [None, RING])
+def test_a_lone_talker_stays_clean_and_the_other_output_silent(array):
+    mixture, talkers = talk((0, 40, 0, 6), seconds=6)
+    signals = streamed(mixture, 8000, array=array)
+    assert errors(signals, talkers, 1, 6)[0, 0] < -25
+    assert not signals[1].any()
+
+
+def test_eight_microphones_beat_four():
+    mixture, talkers = conversation([(0, 40, 0, 8), (1, 100, 0, 8)], 8, 8, RATE)
+    eight, four = (
+        errors(streamed(mixture[::step], 8000), talkers, 4, 8).min(axis=1).mean() for step in (1, 2)
+    )
+    assert eight < four
+
+
+def test_a_newcomer_takes_a_free_output_and_else_that_of_a_silent_talker():
+    mixture, _ = talk((0, 40, 0, 3), (1, 160, 3, 9), (2, 280, 6, 9), seconds=9)
+    stream, seen = unmingle.Stream(RATE, 4, array=RING), []
+    for part in np.split(mixture, 3, axis=1):
+        active = []
+        for block in np.split(part, 60, axis=1):
+            stream.process(block)
+            active.append(stream.active)
+        seen.append((np.any(active[20:], axis=0).tolist(), stream.azimuths))
+    assert [each[0] for each in seen] == [[True, False], [False, True], [True, True]]
+    wanted = np.array([[40, np.nan], [40, 160], [280, 160]])
+    assert np.array([each[1] for each in seen]) == pytest.approx(wanted, abs=6, nan_ok=True)
 
 
 def test_bangs_and_silence_leave_the_output_finite_and_no_louder_than_the_input():

@@ -51,6 +51,12 @@ from unmingle.core.errors import InputError
     type=click.Path(path_type=Path, allow_dash=True),
     help="A folder, or - for raw PCM on standard output.  [default: live-talkers]",
 )
+@click.option(
+    "--events",
+    metavar="FILE|-",
+    type=click.Path(path_type=Path, allow_dash=True, dir_okay=False),
+    help="Write a line of JSON as people start, move and stop.",
+)
 @options.overwrite
 def live(
     device: str | None,
@@ -65,6 +71,7 @@ def live(
     toward: tuple[float, ...],
     memory: float | None,
     output: Path | None,
+    events: Path | None,
     overwrite: bool,
 ) -> None:
     """Separate sound as it arrives, until it ends or you press Ctrl-C."""
@@ -103,6 +110,10 @@ def live(
     to_pipe = str(output) == "-"
     if to_pipe and os.isatty(1):
         raise click.UsageError("Raw PCM would fill the terminal. Pipe it on, or give a folder.")
+    if to_pipe and str(events) == "-":
+        raise click.UsageError("Standard output can take the audio or the events. Give one a file.")
+    if events and str(events) != "-" and os.path.isfile(events) and not overwrite:  # noqa: PTH113
+        raise InputError(f"{events} exists. Pass --overwrite, or choose another file.")
     folder = None if to_pipe else ResultFolder(output or Path("live-talkers"), overwrite)
     settings: dict[str, Any] = {} if memory is None else {"memory": memory}
     settings["playback"] = playback and [rows.index(channel) for channel in playback]
@@ -118,7 +129,8 @@ def live(
         latency = f"{1000 * stream.latency:.0f} ms"
         click.echo(f"Listening, with {latency} of latency. Ctrl-C stops.", err=True)
         picked = (block[rows] for block in blocks)
-        samples = session.run(stream, picked, overruns, folder or form, array_facts(geometry))
+        facts = array_facts(geometry)
+        samples = session.run(stream, picked, overruns, folder or form, facts, events)
     click.echo(f"Separated {samples / rate:.1f} s, with {overruns.count} overruns.", err=True)
     if folder and samples:
         click.echo(f"The tracks are in {click.format_filename(folder.path)}.", err=True)

@@ -23,12 +23,15 @@ class Canceller:
             np.zeros((count, 2 * self._kept), np.float32) for count in (microphones, speakers)
         )
         self._origin, self._now, self._skipped = -self._kept, 0, 0
+        self.settled = 0
+        """Ticks since the echo was last found."""
         self._filtering: tuple[EchoPath, Convolver] | None = None
 
     def __call__(self, heard: np.ndarray, played: np.ndarray) -> np.ndarray:
         """Return the echo in the microphones' next tick."""
         self._store(heard, played)
         echo = self._expected(heard) if self._filtering else np.zeros_like(heard)
+        self.settled += 1
         phase, path = self._now // self._tick % HOP_TICKS, self.follower.path
         if phase == 0:
             filled = slice(self._now - self._origin)
@@ -40,7 +43,7 @@ class Canceller:
         elif phase == 1 and path:
             delay = round(path.clock.delay(self._now))
             spare = min(path.lead, (delay + path.lead + REACH) // 2) if path.clock.free else 0
-            self._skipped = max(0, spare - delay)
+            self._skipped, self.settled = max(0, spare - delay), 0
             self._filtering = path, Convolver(self._causal(path), self._tick)
         return echo
 

@@ -7,18 +7,12 @@ from contextlib import contextmanager
 import numpy as np
 from tqdm import tqdm
 
+from unmingle.live.events import output_azimuths
 from unmingle.live.sinks import Sink
 from unmingle.live.sources import Overruns
 from unmingle.live.stream import Stream
 
 _SECONDS, _WIDTH, _DB = 0.1, 8, 60
-
-
-def output_azimuths(stream: Stream) -> list[float | None]:
-    """Return the direction of each output, where it has one."""
-    known = [] if stream.azimuths is None else stream.azimuths.tolist()
-    azimuths = [known[talker] if known and talker >= 0 else None for talker in stream.chosen]
-    return [None if azimuth is None or np.isnan(azimuth) else azimuth for azimuth in azimuths]
 
 
 @contextmanager

@@ -1,42 +1,29 @@
 """`Stream`: audio in and talkers out, in blocks of any size."""
 
-from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unmingle.bss.echo.follower import tick_length
+from unmingle.bss.echo.clock import Clock
 from unmingle.core import checks
 from unmingle.core.errors import InputError
-from unmingle.core.stft import Stft
-from unmingle.core.threads import limited_to
 from unmingle.io import arrays
-from unmingle.live.canceller import Canceller
-from unmingle.live.convolver import Convolver
-from unmingle.live.learner import Learner
-from unmingle.scene import compass
+from unmingle.live.separator import TICKS_AHEAD, Separator
 from unmingle.scene.talkers import checked_angles, matches
-
-# Everything happens in ticks of about 8 ms, so that block sizes change nothing.
-_TICKS_AHEAD = 3  # that the filters see
-_FRAME_TICKS, _HOP_TICKS, _LESSON_TICKS = 48, 16, 32
-_LARGEST_MEMORY = 1 << 30  # bytes
-_COMPASS_BINS = 96
 
 
 class Stream:
-    """Separates audio as it arrives, by online IVA.
-
-    It learns on long frames, and filters with long filters that look only 24 ms ahead.
+    """Separates audio as it arrives, with 32 ms of latency.
 
     Args:
         rate: Samples per second.
         channels: The number of rows in each block.
-        talkers: The number of outputs, at most one for each microphone. Their order is stable.
+        talkers: The most who speak at once, and so the number of outputs: by default 2, and at
+            most one for each microphone. Outputs with nobody on them are silent.
         array: The microphones' positions, for `azimuths` and `toward`. See `load_array`.
         toward: Return only the talker nearest each of these azimuths. It can be set later too.
-        memory: About how many seconds of speech it remembers. Less follows movement faster.
+        memory: About how many seconds of speech its long filters learn from.
         playback: The rows that hold what the device plays, from 0. Their echo is cancelled.
 
     Example:
@@ -65,35 +52,18 @@ class Stream:
         self.talkers = checks.whole("talkers, with a microphone for each,", talkers, 1, microphones)
         checks.number("memory in seconds", memory, 1, 60)
 
-        self._tick = tick = tick_length(self.rate)
-        stft = Stft(_FRAME_TICKS * tick)
-        frames = max(2 * microphones, round(memory * self.rate / (_HOP_TICKS * tick)))
-        if 16 * stft.bins * microphones * (frames + 3 * microphones) > _LARGEST_MEMORY:
-            raise InputError(
-                f"{talkers} talkers on {microphones} microphones at {rate:g} Hz would need over "
-                "1 GB. Use fewer microphones or a lower rate."
-            )
-        lags = range(-_TICKS_AHEAD * tick, stft.size // 2)
-        self._learner = Learner(stft, self.rate, microphones, talkers, frames, lags)
-        self._convolver = Convolver(self._learner.taps, tick)
-        self._canceller = None
-        if self._played:
-            self._canceller = Canceller(self.rate, microphones, len(self._played))
-        self._incoming = np.zeros((microphones + len(self._played), tick), np.float32)
-        self._work: Iterator[None] = iter(())
-        self._frame = np.zeros((microphones, stft.size), np.float32)
-        self._filled = self._unheard = stft.size - _HOP_TICKS * tick
-        self._azimuths = np.full(talkers, np.nan)
         if self._array is not None:
             arrays.matching(self._array, microphones)
-            frequencies = compass.frequencies_of(stft.bins, self.rate)
-            self._bins = compass.sampled_bins(frequencies, _COMPASS_BINS)
-            self._compass = compass.Compass(
-                frequencies[self._bins], self._array, self._array.azimuths
-            )
+        self._separator = Separator(
+            self.rate, microphones, len(self._played), talkers, self._array, memory
+        )
+        # Everything happens in ticks of about 8 ms, so that block sizes change nothing.
+        self._tick = tick = self._separator.tick
+        self._incoming = np.zeros((microphones + len(self._played), tick), np.float32)
+        self._filled = 0
 
         # The output runs this many samples behind the input, which is just enough to have it.
-        self._delay = (_TICKS_AHEAD + 1) * tick - 1
+        self._delay = (TICKS_AHEAD + 1) * tick - 1
         self._owed, self._ticks = -self._delay, 0
         self._latest = np.zeros((talkers, 0), np.float32)  # the last tick's talkers
         self._ready = self._latest  # the end of that, as chosen, which has yet to be returned
@@ -108,8 +78,13 @@ class Stream:
 
     @property
     def azimuths(self) -> np.ndarray | None:
-        """Every talker's present direction in degrees; NaN at first, and None without an array."""
-        return None if self._array is None else self._azimuths.copy()
+        """Every talker's direction in degrees; NaN for nobody, and None without an array."""
+        return None if self._array is None else self._separator.azimuths
+
+    @property
+    def active(self) -> np.ndarray:
+        """Whether each talker, counted as in `azimuths`, is speaking now."""
+        return self._separator.roster.active
 
     @property
     def chosen(self) -> np.ndarray:
@@ -150,12 +125,10 @@ class Stream:
 
         pieces, start = [self._ready], 0
         while start < audio.shape[1]:
-            count = min(audio.shape[1] - start, self._tick - self._filled % self._tick)
-            self._incoming[:, self._filled % self._tick :][:, :count] = audio[
-                :, start : start + count
-            ]
-            start, self._filled = start + count, self._filled + count
-            if self._filled % self._tick == 0:
+            count = min(audio.shape[1] - start, self._tick - self._filled)
+            self._incoming[:, self._filled : self._filled + count] = audio[:, start : start + count]
+            start, self._filled = start + count, (self._filled + count) % self._tick
+            if not self._filled:
                 pieces.append(self._advance())
         ready, due = np.concatenate(pieces, axis=1), max(0, self._owed + audio.shape[1])
         self._owed += audio.shape[1] - due
@@ -171,52 +144,33 @@ class Stream:
         return remainder
 
     def _advance(self) -> np.ndarray:
-        """Filter the tick that has just been filled, and do a small share of the learning."""
-        heard, played = self._incoming[: len(self._rows)], self._incoming[len(self._rows) :]
-        if self._canceller:
-            heard = heard - self._canceller(heard, played)
-        self._frame[:, self._filled - self._tick : self._filled] = heard
-        self._latest = self._convolver(heard)
+        """Separate the tick that has just been filled, and pick the outputs wanted."""
+        microphones = len(self._rows)
+        self._latest = self._separator(self._incoming[:microphones], self._incoming[microphones:])
+        if self._toward is not None and self._ticks % 2:
+            self._choose()
         chosen = self._choice @ self._latest
         if self._wanted is not self._choice:
             fade = np.linspace(0, 1, self._tick, dtype=np.float32)
             chosen += fade * (self._wanted @ self._latest - chosen)
             self._choice = self._wanted
-        if self._filled == self._frame.shape[1]:
-            self._learner.hear(self._frame)
-            self._frame[:, : self._unheard] = self._frame[:, -self._unheard :]
-            self._filled = self._unheard
-        if self._ticks % 2:  # every other tick, so that a 10 ms block holds one share at most
-            with limited_to(1):
-                if self._ticks % _LESSON_TICKS == 1 and self._learner.ready:
-                    self._work = self._learning()
-                next(self._work, None)
         self._ticks += 1
-        return chosen if self._ticks > _TICKS_AHEAD else chosen[:, :0]
-
-    def _learning(self) -> Iterator[None]:
-        yield from self._learner.lesson()
-        yield
-        self._convolver.change(self._learner.taps)
-        if self._array is not None:
-            yield
-            fits = compass.log_likelihood(self._compass.agreement(self._learner.mixing(self._bins)))
-            self._azimuths = self._array.azimuths[fits.sum(axis=0).argmax(axis=1)]
-            self._choose()
+        return chosen if self._ticks > TICKS_AHEAD else chosen[:, :0]
 
     def _choose(self) -> None:
         rows = np.arange(self.talkers)
         if self._toward is not None and self._array is not None:
-            rows = matches(self._azimuths, self._toward, self._array)
+            rows = matches(self._separator.azimuths, self._toward, self._array)
         wanted = (rows[:, None] == np.arange(self.talkers)).astype(np.float32)
         self._wanted = self._choice if np.array_equal(wanted, self._choice) else wanted
 
 
 @cache
 def _rehearse() -> None:
-    """Load all that learning needs now, and not in the middle of a stream."""
-    learner = Learner(Stft(2048), 8000, 2, 2, 4, range(-8, 8))
-    for level in (1, 10, 100, 1000):
-        learner.hear(np.random.default_rng(level).normal(0, level, (2, 2048)).astype(np.float32))
-    for _ in learner.lesson():
-        pass
+    """Load the kernels now, and not in the middle of a stream."""
+    rate, rng = 4000, np.random.default_rng(0)
+    separator = Separator(rate, 2, 1, 2, None, 1)
+    bursts = rng.standard_normal(rate, np.float32) * (np.arange(rate) % 600 < 150)
+    for audio in np.split(np.tile(bursts, (2, 1))[:, : 120 * separator.tick], 120, axis=1):
+        separator(audio, 0 * audio[:1])
+    Clock(rate, 0, 0, True).read(audio, 0, 0, 1)

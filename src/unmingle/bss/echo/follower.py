@@ -11,6 +11,7 @@ from unmingle.bss.echo.spectra import TINY, power
 
 _TICK_SECONDS, HOP_TICKS = 0.008, 8
 _SEARCH_HOPS = 4
+_SURE = 4  # further sightings: at a false delay, a filter may work and yet be poor
 _PATIENCE = 48  # hops, with a filter at the right delay that does not work
 _LOST, _KEPT = 0.5, 0.8  # the share of the expected echo that is heard, and its memory
 
@@ -34,13 +35,14 @@ class Follower:
         """How many samples it looks back."""
         self.path: EchoPath | None = None
         self.leak = Leak(self.hop + 1)
-        self._fit, self._lost = np.zeros(2), 0
+        self._fit, self._lost, self._sightings = np.zeros(2), 0, 0
 
     def hear(self, heard: np.ndarray, played: np.ndarray, origin: int, end: int) -> Frame | None:
         """Learn from the frame that ends at sample `end`. The audio begins at sample `origin`."""
-        if self._fit[0] > _LOST * self._fit[1]:
-            self._search.forget()
+        if working := self._fit[0] > _LOST * self._fit[1]:
             self._lost = 0
+        if working and self._sightings >= _SURE:
+            self._search.forget()
         elif end // self.hop % _SEARCH_HOPS == 0:
             self._look(heard, played, origin, end)
         audio = heard[:, end - origin - 2 * self.hop : end - origin]
@@ -58,11 +60,13 @@ class Follower:
         delay, lead = self._search.hear(heard, played, end - origin), self.hop // HOP_TICKS
         if delay is None:
             return
-        near = self.path and abs(self.path.clock.delay(end) + lead - delay) < lead / 2
+        # An early reflection may be as strong as the direct sound.
+        near = self.path and -lead / 2 < delay - self.path.clock.delay(end) - lead < 2 * lead
         if near and self._lost < _PATIENCE:
+            self._sightings += 1
             return
         # Reading between samples takes some that come later. With no buffer, there is no drift.
         free = not self._causal or delay > 2 * REACH
         clock = Clock(self._rate, delay - lead, end, free)
         self.path = EchoPath(self.hop, len(heard), len(played), clock, lead)
-        self.leak, self._fit, self._lost = Leak(self.hop + 1), np.zeros(2), 0
+        self.leak, self._fit, self._lost, self._sightings = Leak(self.hop + 1), np.zeros(2), 0, 0

@@ -1,0 +1,129 @@
+"""A stream's work, a tick at a time: cancelling, listening, learning and blending."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from unmingle.bss.echo.follower import tick_length
+from unmingle.core.errors import InputError
+from unmingle.core.stft import Stft
+from unmingle.core.threads import limited_to
+from unmingle.live.blend import Blend
+from unmingle.live.canceller import Canceller
+from unmingle.live.convolver import Convolver
+from unmingle.live.learner import Learner
+from unmingle.live.listener import Listener
+from unmingle.live.roster import Roster
+from unmingle.scene.geometry import Array
+
+TICKS_AHEAD = 3  # that the outputs see
+_FRAME_TICKS, _HOP_TICKS, _LESSON_TICKS = 48, 16, 32
+_SETTLING_TICKS, _SUSPECT_HOPS = 80, 110
+_LARGEST_MEMORY = 1 << 30  # bytes
+
+
+class Separator:
+    """Each output is a blend of a quick estimate, and a steady one that it guides.
+
+    The quick one follows movement and removes noise. The steady one's long filters cover the room.
+    """
+
+    def __init__(
+        self,
+        rate: float,
+        microphones: int,
+        speakers: int,
+        talkers: int,
+        array: Array | None,
+        memory: float,
+    ) -> None:
+        self.tick = tick = tick_length(rate)
+        self._stft = Stft(_FRAME_TICKS * tick)
+        frames = max(2 * microphones, round(memory * rate / (_HOP_TICKS * tick)))
+        if 16 * self._stft.bins * microphones * (frames + 3 * microphones) > _LARGEST_MEMORY:
+            raise InputError(
+                f"{talkers} talkers on {microphones} microphones at {rate:g} Hz would need over "
+                "1 GB. Use fewer microphones or a lower rate."
+            )
+        self._canceller = Canceller(rate, microphones, speakers) if speakers else None
+        self._listener = Listener(rate, 2 * tick, microphones, talkers + 1, array)
+        self.roster = Roster(self._listener, talkers, rate, 2 * tick)
+        lags = range(-TICKS_AHEAD * tick, self._stft.size // 2)
+        self._new_learner = partial(Learner, self._stft, rate, microphones, talkers, frames, lags)
+        self._start_learning()
+        self._frame = np.zeros((microphones, self._stft.size), np.float32)
+        self._guides = np.zeros((talkers, self._stft.size), np.float32)
+        self._filled = self._unheard = self._stft.size - _HOP_TICKS * tick
+        self._echo = np.zeros((microphones, 2 * tick), np.float32)
+        self._quick, self._ticks = np.zeros((talkers, 2 * tick), np.float32), 0
+        self._rows = self.roster.rows
+
+    def _start_learning(self) -> None:
+        self._learner, self._blend = self._new_learner(), Blend(len(self.roster.sources))
+        self._convolver = Convolver(self._learner.taps, self.tick)
+        self._work: Iterator[None] = iter(())
+
+    def __call__(self, heard: np.ndarray, played: np.ndarray) -> np.ndarray:
+        """Take a tick, and return the talkers in the one that is `TICKS_AHEAD` earlier."""
+        tick, second = self.tick, self._ticks % 2
+        if self._canceller:
+            echo = self._echo[:, second * tick :][:, :tick] = self._canceller(heard, played)
+            heard = heard - echo
+        self._frame[:, self._filled : self._filled + tick] = heard
+        self._filled += tick
+        if second:
+            self._listen()
+        elif len(heard) > 1:
+            with limited_to(1):
+                self._learn()
+        self._ticks += 1
+        quick = self._quick[:, :tick] if second else self._quick[:, tick:]
+        if len(heard) == 1:
+            return quick
+        change = self._convolver(heard) - quick
+        return quick + self._blend.shares(quick, change)[:, None] * change
+
+    def _listen(self) -> None:
+        hop, leak = 2 * self.tick, None
+        if self._canceller and (follower := self._canceller.follower).path:
+            leak = follower.leak
+            if 0 <= self._canceller.settled - _SETTLING_TICKS < 2:  # it took the echo for a talker
+                self._listener.tracker.drop_younger_than(_SUSPECT_HOPS)
+        audio = self._frame[:, self._filled - hop : self._filled]
+        sounds = self._listener.hear(audio, self._echo, leak)
+        if self._listener.rewired:
+            self._start_learning()
+        self.roster.hear(sounds)
+        rows = self.roster.rows
+        for talker in np.flatnonzero(rows != self._rows).tolist():
+            self._learner.disown(talker)
+            self._blend.doubts[talker] = 0
+        self._rows = rows
+        self._quick = sounds[rows] * (rows >= 0)[:, None]
+        self._blend.doubts += np.append(self._listener.doubts, [0, 0])[rows]
+        self._guides[:, self._filled - 2 * hop : self._filled - hop] = self._quick
+        if self._filled == self._frame.shape[1]:
+            if self.roster.sources.max() >= 0:
+                self._learner.hear(self._frame, self._guides)
+            for audio in (self._frame, self._guides):
+                audio[:, : self._unheard] = audio[:, -self._unheard :]
+            self._filled = self._unheard
+
+    def _learn(self) -> None:
+        """Do a small share of the learning."""
+        if self._ticks % _LESSON_TICKS == 0 and self._learner.ready:
+            self._work = self._lesson()
+        if self._ticks % (2 * _LESSON_TICKS) == _LESSON_TICKS - 4:
+            self.roster.judge()
+        next(self._work, None)
+
+    def _lesson(self) -> Iterator[None]:
+        yield from self._learner.lesson(self._listener.reference)
+        yield
+        self._convolver.change(self._learner.taps)
+
+    @property
+    def azimuths(self) -> np.ndarray:
+        tracker, sources = self._listener.tracker, self.roster.sources
+        return np.where(sources >= 0, tracker.places.azimuths[tracker.at[sources]], np.nan)
