@@ -1,36 +1,47 @@
 """`Stream` in 10 ms blocks, beside oobss's online AuxIVA.
 
 python streaming.py [separation] [movement] [endurance]
+python streaming.py suites SCENES [SUITE ...]
+python streaming.py timing SCENES
+
+SCENES is a folder that ../shared/scenes.py and life.py have built.
 """
 
 import sys
 import time
 from itertools import product
+from pathlib import Path
 
 import numpy as np
-from common import header, row, suite
+from common import Scene, header, row, suite
 from moving_scenes import MOVE_AT, moving
 from scipy.signal import ShortTimeFFT, get_window
-from score import improvements
+from score import improvements, load
 
 import unmingle
 
 SEED, SCENES = 2, 8
 PEER_SETTINGS = list(product([0.032, 0.256], [0.98, 0.995]))  # frame seconds, forgetting
+SUITES = ["walking", "noisy", "restless", "pauses", "visser", "circle"]
 
 
 def streamed(scene, calls=None):
     stream = unmingle.Stream(scene.rate, len(scene.mixture), len(scene.talkers), scene.microphones)
-    pieces, size = [], scene.rate // 100
-    for start in range(0, scene.mixture.shape[1], size):
+    return in_blocks(stream, scene.mixture, calls)
+
+
+def in_blocks(stream, audio, calls=None):
+    pieces, size = [], round(stream.rate / 100)
+    for start in range(0, audio.shape[1], size):
         began = time.perf_counter()
-        pieces.append(stream.process(scene.mixture[:, start : start + size]))
+        pieces.append(stream.process(audio[:, start : start + size]))
         ([] if calls is None else calls).append(time.perf_counter() - began)
     return np.hstack([*pieces, stream.flush()])
 
 
 def gain(scene, signals, start, end=None):
     span = slice(round(start * scene.rate), end and round(end * scene.rate))
+    signals = signals[signals[:, span].any(axis=1)]  # an output with nobody on it has no SDR
     return improvements(signals[:, span], scene.talkers[:, span], scene.mixture[:, span])[0].mean()
 
 
@@ -127,7 +138,40 @@ def endurance():
     print(f"Peak over the input's: {peak / np.abs(scene.mixture).max():.2f}")
 
 
+def suites(folder, *names):
+    """With the array and without it; eight microphones also beside every other one of them."""
+    header("Suite", "Microphones", "Gain", "Worst scene", "Without the array")
+    for name in names or SUITES:
+        for step in (1, 2) if name == "circle" else (1,):
+            table, widths = [], set()
+            for mixture, talkers, facts in map(load, sorted(Path(folder, name).iterdir())):
+                rate, mixture, array = facts["rate"], mixture[::step], facts["microphones"][::step]
+                scenes = [
+                    Scene(name, mixture, talkers, talkers, rate, each, None)
+                    for each in (array, None)
+                ]
+                table.append([second_half(scene, streamed(scene)) for scene in scenes])
+                widths.add(len(mixture))
+            known, blind = np.transpose(table)
+            cells = [f"{x:.1f}" for x in (known.mean(), known.min(), blind.mean())]
+            row(name, ", ".join(map(str, sorted(widths))), *cells)
+
+
+def timing(folder):
+    header("Four microphones", "Times real time", "99.9% of calls, ms")
+    for label, playback in [("Alone", None), ("With playback", 4)]:
+        calls, channels = [], 5 if playback else 4
+        for mixture, _, facts in map(load, sorted(Path(folder, "echo").iterdir())[:4]):
+            array, rate = facts["microphones"], facts["rate"]
+            stream = unmingle.Stream(rate, channels, 2, array, playback=playback)
+            in_blocks(stream, mixture[:channels], calls)
+        row(label, f"{0.01 / np.mean(calls):.0f}", f"{1e3 * np.quantile(calls, 0.999):.1f}")
+
+
 if __name__ == "__main__":
     tables = {table.__name__: table for table in (separation, movement, endurance)}
-    for wanted in sys.argv[1:] or tables:
-        tables[wanted]()
+    if sys.argv[1:2] in (["suites"], ["timing"]):
+        globals()[sys.argv[1]](*sys.argv[2:])
+    else:
+        for wanted in sys.argv[1:] or tables:
+            tables[wanted]()

@@ -77,8 +77,8 @@ class Learner:
         """Whether it has heard anything since its last lesson, and enough for one."""
         return self._fresh > 0 and len(self._memory) >= min(self.taps.shape[1], 8)
 
-    def lesson(self, reference: int) -> Iterator[None]:
-        """Improve the filters in short steps. The last renews `taps`, for that microphone."""
+    def lesson(self) -> Iterator[None]:
+        """Improve the filters in short steps. The last of them renews `taps`."""
         self._fresh, self._lessons = 0, self._lessons + 1
         guides, white = self._memory.guides(), Whitened(self._memory.frames())
         yield
@@ -90,7 +90,7 @@ class Learner:
             yield from self._align(white, filters, model.own, guides)
         filters = unit_rows(filters)
         self._matrices, mixing = white.to_input(filters), white.scales * responses(white, filters)
-        self._blend(white, tiles.scale_rows(mixing[:, :, reference], self._matrices))
+        self._blend(white, tiles.scale_rows(mixing[:, :, 0], self._matrices))
         for _ in range(_CAUSAL_STEPS):
             yield
             taps = self._nearer_causal(white)

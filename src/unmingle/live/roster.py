@@ -7,10 +7,10 @@ from unmingle.scene.speech import SPEECH, speechiness
 
 # Times are in hops, of about 16 ms.
 _JUDGED, _TELLING = 132, 8  # a verdict on speech takes so many, and so many of them with votes
-_TRUST = 0.3  # in one verdict, against those before
+_TRUST = 0.25  # in one verdict, against those before
 _NOISE, _CLEARLY = 0.3, 0.08  # a verdict that costs a source its output; a lead over another
-_VOICE = 0.75  # no other source displaces one who sounds this much like speech
-_IDLE = 0.5  # of a newcomer's votes: a silent talker with fewer gives way
+_VOICE = 0.75  # verdicts from here up are all alike
+_IDLE, _FAINT = 0.5, 0.25  # of a newcomer's claim: a silent talker gives way, and any talker
 # Somebody speaks who is so far above the noise, and has these shares of their own usual energy and
 # of all sound.
 _LOUD, _USUAL_SHARE, _SHARE, _USUAL_FADING = 2, 0.02, 0.1, 0.998
@@ -69,13 +69,15 @@ class Roster:
         if (self.sources < 0).any():
             self.sources[self.sources.argmin()] = source
             return
-        tracker, own = self._tracker, self._speech[source]
-        speech, votes = self._speech[self.sources], tracker.votes[self.sources]
-        # Those who have yet to be judged stand at `SPEECH`.
-        idle = (tracker.silences[self.sources] > _VOUCHED) & (votes < _IDLE * tracker.votes[source])
-        if idle.any() and (own == SPEECH or own > speech[idle].min() - _CLEARLY):
-            self.sources[np.where(idle, votes, np.inf).argmin()] = source
-        elif speech.min() < min(_VOICE, own - _CLEARLY) and speech.min() != SPEECH:
+        claims, own = self._tracker.claims(), self._speech[source]
+        held, speech = claims[self.sources], self._speech[self.sources]
+        silent = self._tracker.silences[self.sources] > _VOUCHED
+        weak = held < np.where(silent, _IDLE, _FAINT) * claims[source]
+        # Those who have yet to be judged stand at `SPEECH`, and displace only the silent.
+        weak &= silent if own == SPEECH else own > np.minimum(speech, _VOICE) - _CLEARLY
+        if weak.any():
+            self.sources[np.where(weak, held, np.inf).argmin()] = source
+        elif speech.min() < min(_VOICE, own) - _CLEARLY and speech.min() != SPEECH:
             self.sources[speech.argmin()] = source
 
     def judge(self) -> None:
@@ -86,5 +88,6 @@ class Roster:
         self._unjudged[source] = 0
         sound = np.roll(self._heard[source], -self._hops, axis=0).reshape(1, -1)
         verdict = speechiness(sound, self._rate)[0]
-        trust = 2 * _TRUST if self._speech[source] == SPEECH else _TRUST
-        self._speech[source] += trust * (verdict - self._speech[source])
+        if self._speech[source] == SPEECH:  # one verdict alone silences nobody
+            self._speech[source] = max(verdict, SPEECH - _CLEARLY)
+        self._speech[source] += _TRUST * (verdict - self._speech[source])

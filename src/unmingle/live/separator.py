@@ -1,7 +1,6 @@
 """A stream's work, a tick at a time: cancelling, listening, learning and blending."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from unmingle.scene.geometry import Array
 TICKS_AHEAD = 3  # that the outputs see
 _FRAME_TICKS, _HOP_TICKS, _LESSON_TICKS = 48, 16, 32
 _SETTLING_TICKS, _SUSPECT_HOPS = 80, 110
+_ENOUGH_MICROPHONES = 4
 _LARGEST_MEMORY = 1 << 30  # bytes
 
 
@@ -49,8 +49,7 @@ class Separator:
         self._canceller = Canceller(rate, microphones, speakers) if speakers else None
         self._listener = Listener(rate, 2 * tick, microphones, talkers + 1, array)
         self.roster = Roster(self._listener, talkers, rate, 2 * tick)
-        lags = range(-TICKS_AHEAD * tick, self._stft.size // 2)
-        self._new_learner = partial(Learner, self._stft, rate, microphones, talkers, frames, lags)
+        self._rate, self._frames = rate, frames
         self._start_learning()
         self._frame = np.zeros((microphones, self._stft.size), np.float32)
         self._guides = np.zeros((talkers, self._stft.size), np.float32)
@@ -60,7 +59,13 @@ class Separator:
         self._rows = self.roster.rows
 
     def _start_learning(self) -> None:
-        self._learner, self._blend = self._new_learner(), Blend(len(self.roster.sources))
+        """Pick microphones evenly among the live ones: more are more to learn from few frames."""
+        alive, talkers = np.flatnonzero(self._listener.levels.alive), len(self.roster.sources)
+        count = max(talkers, min(len(alive), max(_ENOUGH_MICROPHONES, talkers + 1)))
+        self._used = alive[np.arange(count) * len(alive) // count]
+        lags = range(-TICKS_AHEAD * self.tick, self._stft.size // 2)
+        self._learner = Learner(self._stft, self._rate, count, talkers, self._frames, lags)
+        self._blend = Blend(talkers)
         self._convolver = Convolver(self._learner.taps, self.tick)
         self._work: Iterator[None] = iter(())
 
@@ -81,7 +86,7 @@ class Separator:
         quick = self._quick[:, :tick] if second else self._quick[:, tick:]
         if len(heard) == 1:
             return quick
-        change = self._convolver(heard) - quick
+        change = self._convolver(heard[self._used]) - quick
         return quick + self._blend.shares(quick, change)[:, None] * change
 
     def _listen(self) -> None:
@@ -105,7 +110,7 @@ class Separator:
         self._guides[:, self._filled - 2 * hop : self._filled - hop] = self._quick
         if self._filled == self._frame.shape[1]:
             if self.roster.sources.max() >= 0:
-                self._learner.hear(self._frame, self._guides)
+                self._learner.hear(self._frame[self._used], self._guides)
             for audio in (self._frame, self._guides):
                 audio[:, : self._unheard] = audio[:, -self._unheard :]
             self._filled = self._unheard
@@ -119,7 +124,7 @@ class Separator:
         next(self._work, None)
 
     def _lesson(self) -> Iterator[None]:
-        yield from self._learner.lesson(self._listener.reference)
+        yield from self._learner.lesson()
         yield
         self._convolver.change(self._learner.taps)
 

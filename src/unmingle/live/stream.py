@@ -8,7 +8,10 @@ from numpy.typing import ArrayLike
 from unmingle.bss.echo.clock import Clock
 from unmingle.core import checks
 from unmingle.core.errors import InputError
+from unmingle.core.stft import Stft
 from unmingle.io import arrays
+from unmingle.live.learner import Learner
+from unmingle.live.listener import Listener
 from unmingle.live.separator import TICKS_AHEAD, Separator
 from unmingle.scene.talkers import checked_angles, matches
 
@@ -169,8 +172,15 @@ class Stream:
 def _rehearse() -> None:
     """Load the kernels now, and not in the middle of a stream."""
     rate, rng = 4000, np.random.default_rng(0)
-    separator = Separator(rate, 2, 1, 2, None, 1)
-    bursts = rng.standard_normal(rate, np.float32) * (np.arange(rate) % 600 < 150)
-    for audio in np.split(np.tile(bursts, (2, 1))[:, : 120 * separator.tick], 120, axis=1):
-        separator(audio, 0 * audio[:1])
+    learner, listener = (
+        Learner(Stft(1024), rate, 2, 2, 4, range(-8, 8)),
+        Listener(rate, 64, 2, 1, None),
+    )
+    for level in (1, 10, 100, 1000):
+        audio = rng.normal(0, level, (2, 1024)).astype(np.float32)
+        learner.hear(audio, audio)
+    for _ in learner.lesson():
+        pass
+    listener.tracker.at[0] = 0
+    listener.hear(audio[:, :64], audio[:, :64], None)
     Clock(rate, 0, 0, True).read(audio, 0, 0, 1)

@@ -13,7 +13,7 @@ _SAME_DEGREES, _STRAYING, _STRAYING_FRAMES = 12, 0.7, 20
 _MERGED_DEGREES = 7
 _STEP_DEGREES, _GONE_FRAMES = 35, 12  # in a full room, a newcomer this near has only moved
 _FADING, _UNCLAIMED_FADING = 0.992, 0.985  # with each frame
-_BIRTH, _BIRTH_SHARE = 3, 0.15  # in votes, and of all lately cast
+_BIRTH, _BIRTH_SHARE = 2, 0.15  # in votes, and of all lately cast
 
 
 class Tracker:
@@ -80,6 +80,13 @@ class Tracker:
         close = (self.at >= 0) & (self.places.gaps(self.at[source])[self.at] < _MERGED_DEGREES)
         if close.sum() > 1:
             self._drop(np.where(close, self.votes, np.inf).argmin())
+
+    def claims(self) -> np.ndarray:
+        """Return the sources' votes, discounted beside another's: two at once vote between them."""
+        gaps = np.array([self.places.gaps(place)[self.at] for place in self.at])
+        stronger = self.votes > self.votes[:, None]
+        nearest = np.where(stronger, gaps, np.inf).min(axis=1)
+        return self.votes * np.minimum(1, nearest / (2 * _SAME_DEGREES)) ** 2
 
     def _drop(self, which: np.ndarray | np.intp) -> None:
         self.at[which], self.votes[which], self.silences[which] = -1, 0, np.inf

@@ -11,6 +11,7 @@ from unmingle.bss.echo.spectra import TINY, power
 
 _TICK_SECONDS, HOP_TICKS = 0.008, 8
 _SEARCH_HOPS = 4
+_RUNAWAY = 4  # times the microphones' power: a filter that leaves more does not work
 _SURE = 4  # further sightings: at a false delay, a filter may work and yet be poor
 _PATIENCE = 48  # hops, with a filter at the right delay that does not work
 _LOST, _KEPT = 0.5, 0.8  # the share of the expected echo that is heard, and its memory
@@ -52,6 +53,7 @@ class Follower:
             self.leak.learn(left, spilt(echo, self._rate))
             weights = 1 / (echo + left + TINY)
             found = np.mean(frame.heard * frame.echo.conj(), axis=0).real
+            found *= left.sum() < _RUNAWAY * power(frame.heard).sum()
             self._lost += 1
             self._fit = _KEPT * self._fit + [found @ weights, echo @ weights]
         return frame

@@ -81,6 +81,9 @@ class EchoPath:
         gain = spread * (1 / variances)
         self._step(error[:, None] * gain)
         self._doubt -= gain[:, None] * spread.conj()
+        # Rounding that is not Hermitian would stay as the rest shrinks, and in the end take over.
+        self._doubt += self._doubt.conj().swapaxes(0, 1)
+        self._doubt *= 0.5
         usual = smoothed(power(self._responses[loudest].take(self._same_bins, axis=1)), 17)
         self._diagonal += _RENEWAL * self._shape * usual
         np.maximum(self._diagonal, _CAUTION * self._misfit(error, past, levels), out=self._diagonal)
