@@ -21,6 +21,7 @@ _OWN = 5  # the weight of an output's own powers in its variances, against its g
 # starts afresh as the difference between the two nears this share of their outputs.
 _LEAST_RENEWAL, _CHANGED = 0.1, 0.22
 _CAUSAL_STEPS = 2
+_GUIDANCE = 0.7  # the weight of the guides in alignment, against the other blocks'
 
 
 class _Guided(models.Banded):
@@ -35,6 +36,30 @@ class _Guided(models.Banded):
         self.own = totals / (totals.mean(axis=1, keepdims=True) + 1e-30)
         totals[:] = _OWN * self.own + self._guides
         super().refresh(filters)
+
+
+class _LikeGuides:
+    """A cue for alignment: each talker's share of a block swells and fades like their guide's."""
+
+    def __init__(self, shares: np.ndarray, guides: np.ndarray) -> None:
+        guides = guides[: len(shares)].mT
+        guides = guides / (guides.sum(axis=1, keepdims=True) + 1e-30)
+        ours, theirs = (each - each.mean(axis=2, keepdims=True) for each in (shares, guides))
+        self._own = (
+            ours
+            @ theirs.mT
+            / (
+                np.linalg.norm(ours, axis=2)[..., None] * np.linalg.norm(theirs, axis=2)[:, None]
+                + 1e-6
+            )
+        )
+        self._overall = ours @ theirs.mean(axis=0).T
+
+    def first_order(self) -> np.ndarray:
+        return alignment.best_orders(self._overall)
+
+    def scores(self, order: np.ndarray) -> np.ndarray:
+        return _GUIDANCE * self._own
 
 
 class Learner:
@@ -107,13 +132,12 @@ class Learner:
         used = tiles.blocks_for(white.band)
         heard = (powers.mT * loudness.mean(axis=2, keepdims=True))[:used] + 1e-12
         heard /= heard.sum(axis=1, keepdims=True)
-        cue = alignment.Envelopes(np.ascontiguousarray(heard))
-        order = cue.first_order()
+        cue, guided = alignment.Envelopes(np.ascontiguousarray(heard)), _LikeGuides(heard, guides)
         yield
-        order = alignment.align([cue], order)
-        guides = guides[:used].mT / (guides[:used].sum(axis=2)[:, None] + 1e-30)
-        ours = alignment.reordered(heard, order).mean(axis=0)  # the cue has centred them
-        order = order[:, alignment.best_orders(ours @ guides.mean(axis=0).T)]
+        order = alignment.align([guided, cue])
+        order = order[
+            :, alignment.best_orders(alignment.reordered(guided.scores(order), order).sum(axis=0))
+        ]
         filters[:] = alignment.reordered(filters, alignment.extended(order, len(filters)))
         yield
 

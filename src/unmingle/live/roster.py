@@ -77,8 +77,11 @@ class Roster:
         weak &= silent if own == SPEECH else own > np.minimum(speech, _VOICE) - _CLEARLY
         if weak.any():
             self.sources[np.where(weak, held, np.inf).argmin()] = source
-        elif speech.min() < min(_VOICE, own) - _CLEARLY and speech.min() != SPEECH:
-            self.sources[speech.argmin()] = source
+            return
+        # A faint source needs a longer lead as a voice, since it may be a piece of the others.
+        leads = _CLEARLY * np.clip(held / (claims[source] + 1e-9), 1, 3)
+        if (noises := (speech < min(_VOICE, own) - leads) & (speech != SPEECH)).any():
+            self.sources[np.where(noises, speech, np.inf).argmin()] = source
 
     def judge(self) -> None:
         """Listen for speech in the source that has sounded the most since its last turn."""

@@ -13,7 +13,7 @@ _SAME_DEGREES, _STRAYING, _STRAYING_FRAMES = 12, 0.7, 20
 _MERGED_DEGREES = 7
 _STEP_DEGREES, _GONE_FRAMES = 35, 12  # in a full room, a newcomer this near has only moved
 _FADING, _UNCLAIMED_FADING = 0.992, 0.985  # with each frame
-_BIRTH, _BIRTH_SHARE = 2, 0.15  # in votes, and of all lately cast
+_BIRTH, _BIRTH_SHARE = 2, 0.15  # in votes, one more for the spare source; and of all lately cast
 
 
 class Tracker:
@@ -55,22 +55,28 @@ class Tracker:
             place = int(totals.argmax())
             if (vote := min(1, totals[place] / _VOTE)) < _LEAST_VOTE:
                 break
-            begun = self._count(place, (totals / totals[place]).clip(0) ** _SHARPNESS, vote)
+            begun = self._count(place, fits, vote)
             born = begun if born is None else born
             fits = fits[fits[:, place] < _EXPLAINED * fits.max(axis=1)]
         return born
 
     def _count(self, place: int, fits: np.ndarray, vote: float) -> int | None:
+        """Two at once vote for a place between them, so each onset gets a say in whose it is."""
         self._cast += vote
         gaps = self.places.gaps(place)
         apart = np.where(self.at < 0, np.inf, gaps[self.at])
-        source = int(apart.argmin())
+        source, neighbour = np.argsort(apart)[:2]
+        own, other = (
+            fits[:, self.at[source]],
+            fits[:, self.at[neighbour]] * (self.at[neighbour] >= 0),
+        )
         straying = _STRAYING * min(1, self.silences[source] / _STRAYING_FRAMES)
         if apart[source] < _SAME_DEGREES * (1 + straying):
-            self._follow(source, fits, vote)
-            return None
-        self._unclaimed += vote * (1 - (gaps / _SAME_DEGREES) ** 2).clip(0)
-        return self._begin(fits)
+            self._follow(source, _outline(fits[fits[:, place] >= other]), vote)
+        elif self.at[neighbour] < 0 or fits[:, place].sum() > np.maximum(own, other).sum():
+            self._unclaimed += vote * (1 - (gaps / _SAME_DEGREES) ** 2).clip(0)
+            return self._begin(_outline(fits))
+        return None
 
     def _follow(self, source: int, fits: np.ndarray, vote: float) -> None:
         self._maps[source] += vote / _MEMORY * (fits - self._maps[source])
@@ -98,11 +104,12 @@ class Tracker:
     def _begin(self, fits: np.ndarray) -> int | None:
         place, known = int(self._unclaimed.argmax()), self.at >= 0
         support, gaps = self._unclaimed[place], self.places.gaps(place)
-        if support < max(_BIRTH, _BIRTH_SHARE * self._cast):
+        full = np.sum(~known) <= 1
+        if support < max(_BIRTH + full, _BIRTH_SHARE * self._cast):
             return None
         steps = np.where(known & (self.silences > _GONE_FRAMES), gaps[self.at], np.inf)
         source = int(np.where(known, self.votes, -1).argmin())
-        if steps.min() < _STEP_DEGREES and np.sum(~known) <= 1:
+        if steps.min() < _STEP_DEGREES and full:
             source = int(steps.argmin())
         elif support < self.votes[source]:
             return None
@@ -112,3 +119,10 @@ class Tracker:
         self.at[source], self.votes[source], self._maps[source] = place, support, 0.2 * fits
         self.silences[source] = self.ages[source] = 0
         return source
+
+
+def _outline(fits: np.ndarray) -> np.ndarray:
+    """Return a narrow peak around the place that fits all of the onsets best."""
+    totals = fits.sum(axis=0)
+    totals -= totals.mean()
+    return (totals / (totals.max() + 1e-9)).clip(0) ** _SHARPNESS
