@@ -29,8 +29,8 @@ def pcm():
     return np.rint(mixture.T * 2**15).astype("<i2")
 
 
-def expected(pcm):
-    stream = unmingle.Stream(RATE, 4)
+def expected(pcm, array=None):
+    stream = unmingle.Stream(RATE, 4, array=array)
     return np.hstack([stream.process(pcm.T / 2**15), stream.flush()])
 
 
@@ -69,7 +69,8 @@ def test_an_interruption_leaves_valid_files(tmp_path, pcm, name):
     index = json.loads((tmp_path / "out/result.json").read_text())
     assert sorted(each["azimuth"] for each in index["talkers"]) == pytest.approx([40, 200], abs=8)
     assert soundfile.info(track).frames == index["samples"] > 0.99 * len(pcm)
-    assert np.array_equal(soundfile.read(track)[0], expected(pcm[: index["samples"]])[1])
+    tracks = expected(pcm[: index["samples"]], "ring:4:0.06")
+    assert np.array_equal(soundfile.read(track)[0], tracks[1])
 
 
 @pytest.mark.parametrize(

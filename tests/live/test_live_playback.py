@@ -6,6 +6,7 @@ from devices import RATE, device, echo_of, playing
 from mixtures import error_db
 
 import unmingle
+from unmingle.bss.echo.follower import Follower
 
 
 def streamed(audio, size=4000, **settings):
@@ -34,6 +35,17 @@ def test_playback_alone_is_30_db_down_within_three_seconds_and_again_after_a_cha
     tracks = streamed(np.vstack([echo, played]))
     for start in (3, 7):
         assert np.sum(second(tracks, start) ** 2) < 1e-3 * np.sum(second(echo[0], start) ** 2)
+
+
+def test_the_filter_s_covariance_stays_positive_after_a_faint_start():
+    audio = device((0, 40, 0, 8), seconds=8)[0].astype(np.float32)
+    audio[4, :RATE] *= 1e-3
+    follower = Follower(RATE, causal=True)
+    for end in range(2 * follower.hop, audio.shape[1], follower.hop):
+        follower.hear(audio[:4], audio[4:], 0, end)
+    doubt = follower.path._doubt.transpose(2, 0, 1)
+    assert np.array_equal(doubt, doubt.conj().mT)
+    assert np.linalg.eigvalsh(doubt).min() > 0
 
 
 def test_toward_finds_its_talker_while_the_device_plays():

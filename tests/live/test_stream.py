@@ -158,6 +158,18 @@ def test_a_newcomer_takes_a_free_output_and_else_that_of_a_silent_talker():
     assert np.array([each[1] for each in seen]) == pytest.approx(wanted, abs=6, nan_ok=True)
 
 
+def test_a_stream_may_begin_with_digital_silence():
+    mixture, talkers, _ = both()
+    signals = streamed(np.pad(between(mixture, 0, 4), [(0, 0), (RATE, 0)]), 8000)[:, RATE:]
+    assert errors(signals, talkers, 2, 4).min(axis=1).max() < -7
+
+
+def test_the_most_microphones_are_separated():
+    mixture, talkers = conversation([(0, 40, 0, 1.5), (1, 150, 0, 1.5)], 1.5, 32, 4000)
+    signals = streamed(mixture, 8000, 4000)
+    assert max(min(error_db(y[3000:], x[3000:]) for y in signals) for x in talkers) < -3
+
+
 def test_bangs_and_silence_leave_the_output_finite_and_no_louder_than_the_input():
     mixture = between(scene(2, 3, 8, RATE).mixture, 0, 8).copy()
     mixture[:, 20000:30000], mixture[1, 35000], mixture[:, 40000:50000] = 0, 30, 0.3

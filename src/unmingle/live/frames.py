@@ -68,7 +68,7 @@ class Levels:
         before = np.maximum(*self._before)
         self.onsets = self.power > np.maximum(_RISE * before, _ABOVE_NOISE * self.noise)
         self._before = [*self._before[1:], around]
-        if self.power.sum() > self.noise.sum():
+        if self._frames and self.power.sum() > self.noise.sum():
             self._check(np.vecdot(spectra[:, 4:], spectra[:, 4:]).real)
 
     @property
@@ -78,5 +78,6 @@ class Levels:
 
     def _check(self, powers: np.ndarray) -> None:
         self._doubts = (self._doubts + 1) * (self.alive != (powers > _DEAD * powers.max()))
-        if self._doubts.max() >= _VERDICT:
-            self.alive = self.alive ^ (self._doubts >= _VERDICT)
+        if (changed := self._doubts >= _VERDICT).any():
+            self.alive = self.alive ^ changed
+            self.alive[powers.argmax()] = True

@@ -45,14 +45,8 @@ class _LikeGuides:
         guides = guides[: len(shares)].mT
         guides = guides / (guides.sum(axis=1, keepdims=True) + 1e-30)
         ours, theirs = (each - each.mean(axis=2, keepdims=True) for each in (shares, guides))
-        self._own = (
-            ours
-            @ theirs.mT
-            / (
-                np.linalg.norm(ours, axis=2)[..., None] * np.linalg.norm(theirs, axis=2)[:, None]
-                + 1e-6
-            )
-        )
+        first, second = (np.linalg.norm(each, axis=2, keepdims=True) for each in (ours, theirs))
+        self._own = ours @ theirs.mT / (first * second.mT + 1e-6)
         self._overall = ours @ theirs.mean(axis=0).T
 
     def first_order(self) -> np.ndarray:

@@ -18,6 +18,7 @@ from unmingle.scene.geometry import Array
 
 TICKS_AHEAD = 3  # that the outputs see
 _FRAME_TICKS, _HOP_TICKS, _LESSON_TICKS = 48, 16, 32
+# Soon after the echo is found, sources so young are dropped: one of them is the loudspeaker.
 _SETTLING_TICKS, _SUSPECT_HOPS = 80, 110
 _ENOUGH_MICROPHONES = 4
 _LARGEST_MEMORY = 1 << 30  # bytes
@@ -93,7 +94,7 @@ class Separator:
         hop, leak = 2 * self.tick, None
         if self._canceller and (follower := self._canceller.follower).path:
             leak = follower.leak
-            if 0 <= self._canceller.settled - _SETTLING_TICKS < 2:  # it took the echo for a talker
+            if 0 <= self._canceller.settled - _SETTLING_TICKS < 2:
                 self._listener.tracker.drop_younger_than(_SUSPECT_HOPS)
         audio = self._frame[:, self._filled - hop : self._filled]
         sounds = self._listener.hear(audio, self._echo, leak)
@@ -101,7 +102,9 @@ class Separator:
             self._start_learning()
         self.roster.hear(sounds)
         rows = self.roster.rows
-        for talker in np.flatnonzero(rows != self._rows).tolist():
+        for talker in np.flatnonzero(
+            (rows != self._rows) | (rows == self._listener.begun)
+        ).tolist():
             self._learner.disown(talker)
             self._blend.doubts[talker] = 0
         self._rows = rows

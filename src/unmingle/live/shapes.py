@@ -80,9 +80,9 @@ class Shapes:
         framewise.measure(self._frame, self._shapes[:count], self._measures, self._scratch)
         distances, narrowness, traces = self._flat(self._measures)
         distances, traces = distances / microphones + 1e-9, traces / microphones
-        owners = self._owners(
-            2 * np.log(narrowness + TINY) - microphones * np.log(distances), levels, known
-        )
+        # Very many microphones can take a determinant out of range.
+        logs = 2 * np.log(narrowness.clip(TINY, 1e37)) - microphones * np.log(distances)
+        owners = self._owners(logs, levels, known)
 
         variances = self._flat(self._variances)
         variances[:-1] = (owners + np.float32(1e-4) * known[:, None]) * levels.presence * distances

@@ -66,10 +66,8 @@ class Tracker:
         gaps = self.places.gaps(place)
         apart = np.where(self.at < 0, np.inf, gaps[self.at])
         source, neighbour = np.argsort(apart)[:2]
-        own, other = (
-            fits[:, self.at[source]],
-            fits[:, self.at[neighbour]] * (self.at[neighbour] >= 0),
-        )
+        own = fits[:, self.at[source]]
+        other = fits[:, self.at[neighbour]] * (self.at[neighbour] >= 0)
         straying = _STRAYING * min(1, self.silences[source] / _STRAYING_FRAMES)
         if apart[source] < _SAME_DEGREES * (1 + straying):
             self._follow(source, _outline(fits[fits[:, place] >= other]), vote)
