@@ -165,9 +165,9 @@ def test_a_stream_may_begin_with_digital_silence():
 
 
 def test_the_most_microphones_are_separated():
-    mixture, talkers = conversation([(0, 40, 0, 1.5), (1, 150, 0, 1.5)], 1.5, 32, 4000)
-    signals = streamed(mixture, 8000, 4000)
-    assert max(min(error_db(y[3000:], x[3000:]) for y in signals) for x in talkers) < -3
+    mixture, talkers = conversation([(0, 40, 0, 4), (1, 150, 0, 4)], 4, 32, RATE)
+    signals = streamed(mixture, 8000, array="ring:32:0.06")
+    assert errors(signals, talkers, 2, 4).min(axis=1).max() < -8
 
 
 def test_bangs_and_silence_leave_the_output_finite_and_no_louder_than_the_input():
@@ -198,7 +198,7 @@ def test_a_bad_block_is_refused_and_leaves_the_stream_as_it_was():
         ((RATE, 2, 3), "microphone for each"),
         ((RATE, 2, 2, None, 30), "Give an array"),
         ((RATE, 3, 2, RING), "4 microphones"),
-        ((384_000, 32), "1 GB"),
+        ((384_000, 32, 16), "1 GB"),
     ],
 )
 def test_impossible_streams_are_refused(arguments, message):

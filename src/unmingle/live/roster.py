@@ -79,7 +79,7 @@ class Roster:
             self.sources[np.where(weak, held, np.inf).argmin()] = source
             return
         # A faint source needs a longer lead as a voice, since it may be a piece of the others.
-        leads = _CLEARLY * np.clip(held / (claims[source] + 1e-9), 1, 3)
+        leads = _CLEARLY * np.clip(held / (claims[source] + 1e-9), 1, 2)
         if (noises := (speech < min(_VOICE, own) - leads) & (speech != SPEECH)).any():
             self.sources[np.where(noises, speech, np.inf).argmin()] = source
 

@@ -24,6 +24,12 @@ _ENOUGH_MICROPHONES = 4
 _LARGEST_MEMORY = 1 << 30  # bytes
 
 
+def evenly(microphones: np.ndarray, most: int) -> np.ndarray:
+    """Pick at most so many, the first included."""
+    count = min(most, len(microphones))
+    return microphones[np.arange(count) * len(microphones) // count]
+
+
 class Separator:
     """Each output is a blend of a quick estimate, and a steady one that it guides.
 
@@ -60,10 +66,11 @@ class Separator:
         self._rows = self.roster.rows
 
     def _start_learning(self) -> None:
-        """Pick microphones evenly among the live ones: more are more to learn from few frames."""
+        """The long filters take few of the live microphones, since they have few frames."""
         alive, talkers = np.flatnonzero(self._listener.levels.alive), len(self.roster.sources)
-        count = max(talkers, min(len(alive), max(_ENOUGH_MICROPHONES, talkers + 1)))
-        self._used = alive[np.arange(count) * len(alive) // count]
+        used = evenly(alive, max(_ENOUGH_MICROPHONES, talkers + 1))
+        count = max(talkers, len(used))
+        self._used = np.resize(used, count)
         lags = range(-TICKS_AHEAD * self.tick, self._stft.size // 2)
         self._learner = Learner(self._stft, self._rate, count, talkers, self._frames, lags)
         self._blend = Blend(talkers)

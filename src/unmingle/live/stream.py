@@ -12,8 +12,10 @@ from unmingle.core.stft import Stft
 from unmingle.io import arrays
 from unmingle.live.learner import Learner
 from unmingle.live.listener import Listener
-from unmingle.live.separator import TICKS_AHEAD, Separator
+from unmingle.live.separator import TICKS_AHEAD, Separator, evenly
 from unmingle.scene.talkers import checked_angles, matches
+
+_ENOUGH_MICROPHONES = 8  # more are more to learn from the same few seconds
 
 
 class Stream:
@@ -55,10 +57,11 @@ class Stream:
         self.talkers = checks.whole("talkers, with a microphone for each,", talkers, 1, microphones)
         checks.number("memory in seconds", memory, 1, 60)
 
-        if self._array is not None:
-            arrays.matching(self._array, microphones)
+        used = evenly(np.arange(microphones), max(_ENOUGH_MICROPHONES, talkers + 1))
+        part = self._array and arrays.matching(self._array, microphones).subset(used)
+        self._rows, microphones = [self._rows[n] for n in used], len(used)
         self._separator = Separator(
-            self.rate, microphones, len(self._played), talkers, self._array, memory
+            self.rate, microphones, len(self._played), talkers, part, memory
         )
         # Everything happens in ticks of about 8 ms, so that block sizes change nothing.
         self._tick = tick = self._separator.tick

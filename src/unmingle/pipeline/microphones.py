@@ -23,7 +23,7 @@ _SMEAR_SECONDS = 0.05  # a lossy decoder takes this long to recover
 _ALONE = Screening((0,), {}, np.eye(1))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Picked(Block):
     """A block of the microphones, and what the device played meanwhile."""
 
@@ -84,7 +84,7 @@ class Microphones:
         checks.peak(used, block.rate, block.start)
         if self._options.array and self.signs is None and np.isfinite(block.audio).all():
             check_device(block.audio, block.rate, self._options.array)
-        return Picked(own, block.start, block.joins, block.rate, played)
+        return Picked(**vars(replace(block, audio=own)), played=played)
 
     def prepared(self, block: Picked) -> Prepared:
         """Leave out of a picked block what is of no use, and check it against any array."""
