@@ -53,9 +53,8 @@ def run(
         try:
             for block in interruption.until_asked(blocks):
                 if log and not events.file:
-                    events.file = (
-                        sys.stdout if str(log) == "-" else stack.enter_context(_opened(log))
-                    )
+                    piped = str(log) == "-"
+                    events.file = sys.stdout if piped else stack.enter_context(_opened(log))
                 signals = limiter(separated(block))
                 # An earlier result stays until there is sound to replace it.
                 if send is None and isinstance(target, ResultFolder):

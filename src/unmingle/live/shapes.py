@@ -30,23 +30,16 @@ class Shapes:
         blocks, self._bins, self._band = tiles.blocks_for(bins), bins, band
         self._shapes = tiles.complexes(sources + 2, blocks, channels, channels)
         self._waves = tiles.complexes(sources + 2, blocks, channels)
-        self._frame, self._scratch = (
-            tiles.complexes(blocks, channels),
-            tiles.complexes(2, channels, channels),
-        )
+        self._frame = tiles.complexes(blocks, channels)
+        self._scratch = tiles.complexes(2, channels, channels)
         self._padded = np.zeros((channels, blocks * LANES), np.complex64)
-        self._measures, self._weights = (
-            tiles.reals(3, sources, blocks),
-            tiles.reals(5, sources + 2, blocks),
-        )
-        self._variances, self._outputs = (
-            tiles.reals(sources + 1, blocks),
-            tiles.complexes(sources, blocks),
-        )
+        self._measures = tiles.reals(3, sources, blocks)
+        self._weights = tiles.reals(5, sources + 2, blocks)
+        self._variances = tiles.reals(sources + 1, blocks)
+        self._outputs = tiles.complexes(sources, blocks)
         self._counts = np.zeros((sources + 2, bins), np.float32)
-        self._renewals = np.array([*[_RENEWAL] * sources, _NOISE_RENEWAL, _ROOM_RENEWAL], "f")[
-            :, None
-        ]
+        renewals = [*[_RENEWAL] * sources, _NOISE_RENEWAL, _ROOM_RENEWAL]
+        self._renewals = np.array(renewals, np.float32)[:, None]
         self._shares = np.full((sources, 1), 1 / sources, np.float32)
         self._waiting: deque[tuple[np.ndarray, ...]] = deque()
         self.doubts = np.zeros(sources)
