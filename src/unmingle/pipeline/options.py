@@ -55,6 +55,9 @@ class Options:
         "where people have their own.",
         "N|nearest",
     )
+    playback: list[int] | None = _option(
+        _SOUND, "A channel that holds what the device played, to cancel its echo.", "N"
+    )
     offset: float = _option(_FILES, "Start this far in.", "SECONDS", float, default=0)
     duration: float | None = _option(
         _FILES, "Take only this much.", "SECONDS", float, (limits.SHORTEST_SECONDS, math.inf)
@@ -108,6 +111,7 @@ class Options:
             "toward": lambda angles: checked_angles(angles, own.get("array")),
             "channels": checks.channel_list,
             "reference": lambda given: _reference(given, caller),
+            "playback": arrays.playback_channels,
             "guide": rttm.checked,
             "fft": checks.fft_size,
         }
@@ -117,6 +121,8 @@ class Options:
             elif name in own and about.kind in (int, float):
                 check: Any = checks.whole if about.kind is int else checks.number
                 own[name] = check(name, own[name], *about.within)
+        if "channels" in own:  # the playback is read whether it was picked or not
+            own["channels"] += [n for n in own.get("playback", []) if n not in own["channels"]]
         if "guide" in own and own.keys() & {"offset", "duration"}:
             own["guide"] = _cropped(own["guide"], own.get("offset", 0), own.get("duration"))
         options = cls(**own, choices=choices)
