@@ -60,7 +60,9 @@ def separate_file(
     attached = [FILTERS] * asked.save_filters + [page.NAME, page.MICROPHONE] * asked.report
     folder = ResultFolder(Path(output), overwrite, inputs, attached)
     # An array is one recorder, and its directions lie in the very delays that alignment moves.
-    opened = audio.opened if asked.array else partial(opening.opened, scratch=folder.scratch)
+    # So is a device that plays, and its canceller follows the playback's clock by itself.
+    as_they_are = asked.array or asked.playback
+    opened = audio.opened if as_they_are else partial(opening.opened, scratch=folder.scratch)
     with (
         folder.explained(),
         opened(paths, asked.channels, asked.offset, asked.duration) as source,

@@ -39,7 +39,7 @@ def nearest_wanted(options: Options, people: Sequence[Person]) -> bool:
 def heard_nearby(estimate: Estimate, context: Context, seats: Sequence[Seat]) -> Estimate:
     """Add the `nearby` signals, if they may be wanted. `seats` are all that have been heard."""
     options, prepared = context.options, context.prepared
-    if not _possible(options):
+    if not _possible(options) or len(context.audio) == 1:
         return estimate
     used = np.isin(range(len(prepared.block.audio)), prepared.channels.screening.kept)
     measured = loudness_of(context.audio, estimate.signals, prepared.rate, used)
@@ -83,14 +83,14 @@ def _filtered(estimate: Estimate, context: Context, strengths: np.ndarray) -> np
         dry = context.dry()
         return prepared.restored(heard(heard(estimate.signals, dry, 0.25, 2), dry, 0.5, rounds))
     # The other stages leave out the rumble, but a close microphone's lowest notes are the voice's.
-    signals, whole = heard(estimate.signals, context, 0.25, 2), prepared.centred()
+    signals, recorded = heard(estimate.signals, context, 0.25, 2), prepared.recorded()
+    whole = (prepared.shortened(recorded) - recorded.mean(axis=1, keepdims=True)).astype(np.float32)
     expansion = prepared.channels.screening.expansion[microphones].astype(np.float32)
     signals += _shares(signals, prepared.rate) * (expansion @ (whole - context.audio))
     tracks = prepared.restored(heard(signals, replace(context, altered=whole), 0.85, rounds))
     for microphone in set(microphones):  # its owner keeps the room's tone in the pauses
         owner = np.where(microphones == microphone, strengths[:, microphone], -np.inf).argmax()
-        tracks[owner] += prepared.block.audio[microphone] / prepared.peak
-        tracks[owner] -= prepared.restored(expansion[owner] @ whole)
+        tracks[owner] += expansion[owner] @ recorded - prepared.restored(expansion[owner] @ whole)
     return tracks
 
 

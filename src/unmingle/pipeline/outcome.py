@@ -119,6 +119,7 @@ class Outcome:
             "inputs": [each.facts() for each in self.source.inputs],
             **self.skew.facts(self.microphones.numbers, self.source.rate),
         }
+        facts |= self.microphones.facts()
         if self.nearest:
             facts["talkers"] = [self._origin(talker.channel) for talker in self.talkers]
         if self.options.sounds:

@@ -49,7 +49,7 @@ class Prepared:
             marks[start:end] = False
         if marks.sum() >= SHORTEST_SECONDS * self.rate:
             self._keep(marks)
-        self._recorded = audio, list(screening.kept)
+        self._recorded = audio
         if options.staged and not options.choices.get("linear"):
             self.audio = self.without_rumble
             marks = sounding(self.audio, self.rate)
@@ -87,10 +87,9 @@ class Prepared:
             done += end - start
         return whole
 
-    def centred(self) -> np.ndarray:
-        """Return the audio at unit level, with its rumble but without any offset."""
-        audio = self.shortened(self._recorded[0])[self._recorded[1]] / self.peak
-        return (audio - audio.mean(axis=1, keepdims=True, dtype=float)).astype(np.float32)
+    def recorded(self) -> np.ndarray:
+        """Return the microphones in use at unit level, with their rumble and their pauses."""
+        return self._recorded[list(self.channels.screening.kept)] / np.float32(self.peak)
 
     @cached_property
     def without_rumble(self) -> np.ndarray:

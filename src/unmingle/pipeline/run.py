@@ -20,6 +20,7 @@ from unmingle.pipeline.microphones import Microphones
 from unmingle.pipeline.nearest import heard_nearby, nearest_wanted
 from unmingle.pipeline.options import Options
 from unmingle.pipeline.outcome import Outcome
+from unmingle.pipeline.playback import unmixed, without_residue
 from unmingle.pipeline.prepared import Prepared
 from unmingle.pipeline.seats import Seating
 from unmingle.pipeline.skew import Skew
@@ -71,9 +72,13 @@ def separated(
 def _separate(prepared: Prepared, seating: Seating, outcome: Outcome) -> None:
     """Survey a block, run its stages, describe its sources and store them."""
     context = Context(prepared, outcome.options, outcome.options.tally())
-    estimate, situation = survey(context, seating)
+    if len(prepared.audio) == 1:
+        estimate = unmixed(context, seating)
+    else:
+        estimate, situation = survey(context, seating)
+        estimate = stages_for(situation)(estimate, context) if estimate.sources else estimate
     if estimate.sources:
-        estimate = stages_for(situation)(estimate, context)
+        estimate = without_residue(estimate, context)
         estimate = heard_nearby(estimate, context, seating.seats)
         describe(estimate, context)
     else:
