@@ -47,9 +47,8 @@ class Mixture:
         else:
             self.state.priors[:] = (speaking.weights / speaking.weights.sum(axis=0)).T + 1e-12
             self.state.posteriors[:] = self.state.priors[..., None]
-            if speaking.odds is not None:
-                self.state.posteriors[:, :, : speaking.odds.shape[2]] *= speaking.odds
-                self.state.posteriors[:] /= self.state.posteriors.sum(axis=2, keepdims=True)
+            if speaking.cue:
+                speaking.cue(self.state.posteriors)
         # The engine wants filters; these stay as they are.
         self.placeholders = tiles.repeated(np.ones((classes, channels)), blocks)
         gaps = np.abs(np.arange(blocks)[:, None] - np.arange(blocks))

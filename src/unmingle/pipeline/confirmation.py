@@ -1,5 +1,6 @@
 """Tries the census's doubtful sources by separating them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -11,6 +12,7 @@ from unmingle.pipeline.stages.filters import demix
 from unmingle.pipeline.stages.masks import cluster
 from unmingle.scene.activity import Speaking
 from unmingle.scene.census import Found
+from unmingle.scene.courses import Course
 from unmingle.scene.delays import radius_of
 from unmingle.scene.onsets import over_the_floor
 from unmingle.scene.speech import speechiness
@@ -23,7 +25,8 @@ _VOICE, _NOISE = 0.75, 0.35
 _FAINT_NOISE = 0.1  # of the loudest source's energy
 _SUBMERGED, _STEADY = 0.5, 2  # times the power of the room's unbroken sound
 _BABBLE = 0.65  # in a crowd, what belongs to no source sounds this much like speech
-_SAME_WAY, _SAME_VOICE = 0.14, -1.5  # in about radians, and in log odds
+_SAME_WAY, _SAME_VOICE = 0.125, -2.5  # in about radians, and in log odds
+_DETOUR = 1.15  # by way of a source that lies between two others
 # A source is taken to sound for about so many frames after its onsets, and a little at all times.
 _LINGERING, _PER_ONSET, _ALWAYS = 20, 0.17, 0.05
 
@@ -35,11 +38,29 @@ def _masked(found: list[Found], context: Context) -> Estimate:
     return cluster(Estimate((None,) * len(found), speaking, courses=courses), context)
 
 
+def _gaps(courses: Sequence[Course]) -> np.ndarray:
+    """Return the distances between sources, in about radians. Walkers are far from all."""
+    delays = np.array([course.positions[0] for course in courses])
+    gaps = np.linalg.norm(delays[:, None] - delays, axis=2) / radius_of(delays)
+    walks = np.array([course.moves for course in courses])
+    return np.where(walks | walks[:, None] | np.eye(len(walks), dtype=bool), np.inf, gaps)
+
+
+def _stands_apart(gaps: np.ndarray) -> np.ndarray:
+    """Mark the sources that lie neither near another, as a piece, nor between two, as a blend."""
+    ways = gaps[:, :, None] + gaps[:, None]
+    between = ways < _DETOUR * np.where(np.isfinite(gaps), gaps, 0)
+    return (gaps.min(axis=1) > 3 * _SAME_WAY) & ~between.any(axis=(1, 2))
+
+
 def _pieces(
     estimate: Estimate, speech: np.ndarray, levels: np.ndarray, context: Context
 ) -> np.ndarray:
     """Return how much each source sounds like a mere piece of others: from 0 for not at all."""
-    signals = estimate.signals
+    signals, own_voice = (
+        estimate.signals,
+        (speech >= _VOICE) & _stands_apart(_gaps(estimate.courses)),
+    )
     if estimate.sources <= len(context.audio):  # filters leave little of what is no source
         quick = replace(context, options=replace(context.options, effort="fast"))
         signals = demix(estimate, quick).signals
@@ -49,7 +70,7 @@ def _pieces(
     energies = np.vecdot(signals, signals)
     # A real noise is doubtful only if it is so steady that its onsets barely show.
     noise = (speech < _NOISE) & (energies > _FAINT_NOISE * energies.max()) & (levels < _STEADY)
-    return (_VOICE - speech).clip(0) * ~noise * (speech < speech.max())
+    return (_VOICE - speech).clip(0) * ~(noise | own_voice) * (speech < speech.max())
 
 
 def _failing(
@@ -72,13 +93,13 @@ def _failing(
 
 def _without_twin(found: list[Found], estimate: Estimate, context: Context) -> list[Found] | None:
     """Join two sources that are one voice from one direction; None if there are no such."""
-    radius = radius_of(np.vstack([each.course.positions for each in found]))
-    rate, whole = context.prepared.rate, [(0.0, context.prepared.seconds)]
+    gaps, prepared = _gaps(estimate.courses), context.prepared
     for (a, first), (b, second) in combinations(enumerate(found), 2):
-        if second.known is not None or first.course.moves or second.course.moves:
-            continue
-        if np.linalg.norm(first.course.positions - second.course.positions) < _SAME_WAY * radius:
-            one, other = (voice_of(estimate.signals[n], rate, whole) for n in (a, b))
+        if second.known is None and gaps[a, b] < _SAME_WAY:
+            one, other = (
+                voice_of(estimate.signals[n], prepared.rate, [(0, prepared.seconds)])
+                for n in (a, b)
+            )
             if one.unlikeness(other) < _SAME_VOICE:
                 both = replace(first, activity=first.activity + second.activity)
                 return [both if n == a else each for n, each in enumerate(found) if n != b]

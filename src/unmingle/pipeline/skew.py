@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from unmingle.core.errors import InputError
 from unmingle.io.filters import Filters
 from unmingle.pipeline.blocks import Block
 from unmingle.scene.skew import skews
+
+AnyBlock = TypeVar("AnyBlock", bound=Block)
 
 
 class Skew:
@@ -20,7 +22,7 @@ class Skew:
         """By how many samples each channel is."""
         self._steady, self._known = steady, False
 
-    def removed(self, block: Block) -> Block:
+    def removed(self, block: AnyBlock) -> AnyBlock:
         if not self._known:
             found = skews(block.audio, block.rate)
             self._known = bool(np.isfinite(found).sum() > 1)

@@ -1,5 +1,6 @@
 """How loud each track is from moment to moment, and who speaks when."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ class Speaking(NamedTuple):
 
     weights: np.ndarray  # (talkers, times), from 0 to 1
     certain: bool  # or else only a first guess
-    odds: np.ndarray | None = None  # a grid [block, frame, talker]: a second cue to start from
+    # A second cue to start from: it weighs a grid [block, frame, talker] in place.
+    cue: Callable[[np.ndarray], None] | None = None
     allowed: np.ndarray | None = None  # like `weights`: false where a talker cannot be heard
 
 

@@ -1,6 +1,7 @@
 """Masks, from the directions of short frames. Those are many, and so give a safe start."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,35 +18,35 @@ _FRAME_SECONDS = 0.064
 _LEG = 0.35  # the reach of a class, in about radians
 
 
-def _odds(white: Whitened, delays: np.ndarray, rate: float) -> np.ndarray | None:
+def _by_direction(white: Whitened, delays: np.ndarray, rate: float, shares: np.ndarray) -> None:
     """A hiss comes between its talker's vowels, so only its direction tells whose it is."""
     if np.ptp(delays, axis=1).max() > COMPACT_SECONDS or delays.shape[1] != white.channels:
-        return None
+        return
     grid, microphones = white.spectra.grid, white.hearing(np.eye(white.channels))
-    odds = tiles.reals(len(grid), white.frames, len(delays))
     frequencies = np.arange(len(grid) * LANES).reshape(-1, LANES) * rate / (2 * white.bins - 2)
 
     def weigh(run: slice) -> None:
         phases = Tiles(grid[run], frequencies[run].size, white.frames).filtered(microphones[run])
         phases *= 1 / (np.abs(phases) + 1e-30)
-        odds[run] = tiles.to_lanes(plane_wave_odds(phases, frequencies[run].ravel(), delays).mT)
+        odds = plane_wave_odds(phases, frequencies[run].ravel(), delays)
+        shares[run, :, : len(delays)] *= tiles.to_lanes(odds.mT)
+        shares[run] /= shares[run].sum(axis=2, keepdims=True)
 
     threads.for_each(weigh, white.spectra.runs())
-    return odds
 
 
 def cluster(estimate: Estimate, context: Context) -> Estimate:
     """Start from what is known of who speaks when and from where."""
     stft, fitting = context.transformed(_FRAME_SECONDS, estimate.sources)
     assert estimate.speaking
-    iterations = 16 if context.hurried else 28
+    iterations, rate = 16 if context.hurried else 28, context.prepared.rate
     weights, legs = estimate.speaking.weights, Legs(estimate, _LEG)
     middles = stft.middles(np.arange(fitting.white.frames)).clip(0, context.audio.shape[1] - 1)
     shares = legs.shares(context.prepared.clock(middles))
     weights = weights[:, middles * weights.shape[1] // context.audio.shape[1]][legs.owners] * shares
     speaking = estimate.speaking._replace(
         weights=weights.astype(np.float32),
-        odds=_odds(fitting.white, legs.delays, context.prepared.rate) if estimate.courses else None,
+        cue=partial(_by_direction, fitting.white, legs.delays, rate) if estimate.courses else None,
         allowed=shares > 0.1 if estimate.moving else None,
     )
     masked = Cacgmm().cluster(replace(fitting, sources=len(weights)), iterations, speaking)

@@ -27,6 +27,6 @@ class Wiener:
         def divided(powers: np.ndarray) -> np.ndarray:
             return tiles.copy(powers[:, :, legs.owners] * shares.T[:, :, None])
 
-        signals = stft.analyse(estimate.signals)
-        spectra = polished(fitting, signals, rounds, divided if estimate.moving else None)
+        parts = divided if estimate.moving else None
+        spectra = polished(fitting, stft.analyse(estimate.signals), rounds, parts)
         return estimate.improved(context.signals(stft, spectra, legs.summing(spectra)))
