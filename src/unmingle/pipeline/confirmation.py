@@ -34,7 +34,7 @@ _LINGERING, _PER_ONSET, _ALWAYS = 20, 0.17, 0.05
 def _masked(found: list[Found], context: Context) -> Estimate:
     fading = _PER_ONSET * np.exp(-np.arange(5 * _LINGERING) / _LINGERING) / _LINGERING
     weights = np.array([np.convolve(each.activity, fading)[: len(each.activity)] for each in found])
-    speaking, courses = Speaking(weights + _ALWAYS, False), [each.course for each in found]
+    speaking, courses = Speaking(weights + _ALWAYS, False), [e.course for e in found if e.plane]
     return cluster(Estimate((None,) * len(found), speaking, courses=courses), context)
 
 
@@ -46,21 +46,21 @@ def _gaps(courses: Sequence[Course]) -> np.ndarray:
     return np.where(walks | walks[:, None] | np.eye(len(walks), dtype=bool), np.inf, gaps)
 
 
-def _stands_apart(gaps: np.ndarray) -> np.ndarray:
+def _stands_apart(courses: Sequence[Course]) -> np.ndarray:
     """Mark the sources that lie neither near another, as a piece, nor between two, as a blend."""
+    gaps = _gaps(courses)
     ways = gaps[:, :, None] + gaps[:, None]
     between = ways < _DETOUR * np.where(np.isfinite(gaps), gaps, 0)
-    return (gaps.min(axis=1) > 3 * _SAME_WAY) & ~between.any(axis=(1, 2))
+    directed = [course.positions.any() for course in courses]
+    return (gaps.min(axis=1) > 3 * _SAME_WAY) & ~between.any(axis=(1, 2)) & directed
 
 
 def _pieces(
     estimate: Estimate, speech: np.ndarray, levels: np.ndarray, context: Context
 ) -> np.ndarray:
     """Return how much each source sounds like a mere piece of others: from 0 for not at all."""
-    signals, own_voice = (
-        estimate.signals,
-        (speech >= _VOICE) & _stands_apart(_gaps(estimate.courses)),
-    )
+    signals = estimate.signals
+    own_voice = (speech >= _VOICE) & (bool(estimate.courses) and _stands_apart(estimate.courses))
     if estimate.sources <= len(context.audio):  # filters leave little of what is no source
         quick = replace(context, options=replace(context.options, effort="fast"))
         signals = demix(estimate, quick).signals
@@ -118,7 +118,7 @@ def confirmed(found: list[Found], context: Context) -> tuple[Estimate, list[Foun
     if mended := untangled(found, estimate, context):
         found, estimate = mended, _masked(mended, context)
     while True:
-        if fewer := _without_twin(found, estimate, context):
+        if estimate.courses and (fewer := _without_twin(found, estimate, context)):
             found, estimate = fewer, _masked(fewer, context)
             continue
         scores = speechiness(context.with_rest(estimate.signals), rate)

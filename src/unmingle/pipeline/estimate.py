@@ -34,7 +34,7 @@ class Estimate:
     speaking: Speaking | None = None
     # (sources, samples) at the reference microphone, at the level and length of `Context.audio`
     signals: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
-    courses: Sequence[Course] = ()  # of each source's delays, if they are known
+    courses: Sequence[Course] = ()  # of each source's delays, if they are plane waves
     speech: np.ndarray | None = None  # the `speechiness` of the survey's masks
     filters: Outputs | None = None  # that made or match the signals, if a stage has them
     nearby: np.ndarray | None = None  # the signals at their own microphones, as long as the block

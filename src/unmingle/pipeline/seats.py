@@ -9,7 +9,7 @@ from unmingle.bss.alignment import best_orders
 from unmingle.pipeline.prepared import Prepared
 from unmingle.scene.census import Found, census
 from unmingle.scene.courses import Course
-from unmingle.scene.delays import delays_of
+from unmingle.scene.delays import plane_waves
 from unmingle.scene.locating import Place
 from unmingle.scene.nearness import Loudness
 from unmingle.scene.onsets import (
@@ -79,11 +79,14 @@ class Seating:
         onsets = onsets_in(prepared.without_rumble[rows], prepared.rate)
         stft = transform_for(prepared.rate)
         frames, spacing = stft.frames(prepared.audio.shape[1]), prepared.rate / stft.size
+        if not (found := census(onsets, frames, samples, 0 if self.seats else told)):
+            return found
+        delays, plane = plane_waves([each.sample for each in found], spacing)
         found = [
-            replace(each, course=Course.still(delays_of(each.sample, spacing)))
-            for each in census(onsets, frames, samples, 0 if self.seats else told)
+            replace(each, course=Course.still(own), plane=plane)
+            for each, own in zip(found, delays, strict=True)
         ]
-        if not tracking:
+        if not (tracking and plane):
             return found
         return followed(found, onsets, spacing, prepared.clock(stft.middles(np.arange(frames))))
 

@@ -36,6 +36,7 @@ class Found:
     known: int | None
     costs: np.ndarray  # of merging it with each number
     course: Course = _NOWHERE  # of its delays
+    plane: bool = False  # whether those describe it as a plane wave
 
 
 def _merged(shares: np.ndarray, pairs: Sequence[tuple[int, int]]) -> np.ndarray:

@@ -3,18 +3,21 @@
 Delays are in seconds, one for each microphone, and add up to zero.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.fft
 
 from unmingle.scene.onsets import MOST_BINS, Onsets
 
 # Microphones that sound takes longer to cross hear no plane wave.
-COMPACT_SECONDS = 0.0012
+_COMPACT_SECONDS, _STRAYS = 0.0012, 0.2
+_LEAST_AGREEMENT = 0.25  # of any channel with the others, as a mean cosine
 _UPSAMPLING = 64
 _FINEST_SECONDS = 5e-5  # a smaller array cannot be read more finely for being small
 
 
-def delays_of(onsets: Onsets, spacing: float) -> np.ndarray:
+def _delays_of(onsets: Onsets, spacing: float) -> np.ndarray:
     """Return the delays of one source's onsets, whose bins are `spacing` Hz apart."""
     channels, size = onsets.vectors.shape[1], _UPSAMPLING * MOST_BINS
     first, second = np.triu_indices(channels, 1)
@@ -47,7 +50,25 @@ def plane_wave_odds(phases: np.ndarray, frequencies: np.ndarray, delays: np.ndar
     return _odds(np.exp(turns) / delays.shape[1] @ phases)
 
 
+def _aligned(onsets: Onsets, spacing: float, delays: np.ndarray) -> np.ndarray:
+    turns = (2j * np.pi * spacing * onsets.bins[:, None] * delays).astype(np.complex64)
+    return np.exp(turns) * np.sign(onsets.vectors)
+
+
 def odds_of(onsets: Onsets, spacing: float, delays: np.ndarray) -> np.ndarray:
     """Return how well each onset fits its own row of `delays`."""
-    turns = (2j * np.pi * spacing * onsets.bins[:, None] * delays).astype(np.complex64)
-    return _odds(np.mean(np.exp(turns) * np.sign(onsets.vectors), axis=1))
+    return _odds(_aligned(onsets, spacing, delays).mean(axis=1))
+
+
+def plane_waves(samples: Sequence[Onsets], spacing: float) -> tuple[np.ndarray, bool]:
+    """Return sources' delays, and whether those describe them: not if a microphone is inverted."""
+    delays = np.array([_delays_of(each, spacing) for each in samples])
+    wide, sizes = np.ptp(delays, axis=1) > _COMPACT_SECONDS, np.array(list(map(len, samples)))
+    if sizes @ wide > _STRAYS * sizes.sum():
+        return delays, False
+    delays[wide] = 0  # a faint source from no direction
+    phases = np.vstack([_aligned(s, spacing, own) for s, own in zip(samples, delays, strict=True)])
+    cosines = np.real(phases * np.sign(phases.sum(axis=1, keepdims=True) - phases).conj())
+    # A wrong delay can make up for an inversion, but not over the whole band.
+    thirds = np.array_split(np.argsort(np.concatenate([each.bins for each in samples])), 3)
+    return delays, all(np.all(cosines[n].sum(axis=0) > _LEAST_AGREEMENT * len(n)) for n in thirds)

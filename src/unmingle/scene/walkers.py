@@ -6,7 +6,7 @@ import numpy as np
 
 from unmingle.scene.census import Found, leading_sample
 from unmingle.scene.courses import Course
-from unmingle.scene.delays import COMPACT_SECONDS, odds_of
+from unmingle.scene.delays import odds_of
 from unmingle.scene.fixes import Plane
 from unmingle.scene.onsets import Onsets
 from unmingle.scene.tracks import A_WORD, has_moved, tracks_of
@@ -17,8 +17,6 @@ _FARTHEST_SWAY = 0.3
 def followed(found: list[Found], onsets: Onsets, spacing: float, times: np.ndarray) -> list[Found]:
     """Put walkers in the place of their pieces, given the bins' `spacing` and frames' `times`."""
     delays = np.array([each.course.positions[0] for each in found])
-    if not found or np.ptp(delays, axis=1).max() > COMPACT_SECONDS:
-        return found
     activities = np.array([each.activity for each in found])
     plane = Plane.through(delays, activities.sum(axis=1))
     tracks = tracks_of(plane.fixes(onsets, spacing, times))
@@ -59,7 +57,8 @@ def followed(found: list[Found], onsets: Onsets, spacing: float, times: np.ndarr
         there = np.linalg.norm(walk.at(times) - walk.positions[-1], axis=1) < _FARTHEST_SWAY
         sample = leading_sample(onsets, there & (activities.argmax(axis=0) == len(result)))
         known = vacated.pop(int(sources(walk[:1])[0]), None)
-        result.append(Found(activities[len(result)], sample, numbered + n, known, never, course))
+        activity = activities[len(result)]
+        result.append(Found(activity, sample, numbered + n, known, never, course, plane=True))
     return result
 
 

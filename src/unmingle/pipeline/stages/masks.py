@@ -12,7 +12,7 @@ from unmingle.kernels.simd.lanes import LANES
 from unmingle.methods.masking import Cacgmm
 from unmingle.pipeline.estimate import Context, Estimate
 from unmingle.pipeline.stages.legs import Legs
-from unmingle.scene.delays import COMPACT_SECONDS, plane_wave_odds
+from unmingle.scene.delays import plane_wave_odds
 
 _FRAME_SECONDS = 0.064
 _LEG = 0.35  # the reach of a class, in about radians
@@ -20,7 +20,7 @@ _LEG = 0.35  # the reach of a class, in about radians
 
 def _by_direction(white: Whitened, delays: np.ndarray, rate: float, shares: np.ndarray) -> None:
     """A hiss comes between its talker's vowels, so only its direction tells whose it is."""
-    if np.ptp(delays, axis=1).max() > COMPACT_SECONDS or delays.shape[1] != white.channels:
+    if delays.shape[1] != white.channels:
         return
     grid, microphones = white.spectra.grid, white.hearing(np.eye(white.channels))
     frequencies = np.arange(len(grid) * LANES).reshape(-1, LANES) * rate / (2 * white.bins - 2)
