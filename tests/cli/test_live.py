@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 from devices import device
+from loudspeakers import sound_server
 from mixtures import conversation, error_db
 
 import unmingle
@@ -158,29 +158,8 @@ def test_an_earlier_result_is_replaced_only_on_request(tmp_path, pcm):
 
 @pytest.fixture
 def virtual_device(tmp_path):
-    """Yield the environment of a private PulseAudio server whose microphone is a loopback."""
-    if not (shutil.which("pulseaudio") and shutil.which("pacat")):
-        pytest.skip("needs PulseAudio, with ALSA's plugin for it")
-    socket = tmp_path / "socket"
-    environment = os.environ | {"HOME": str(tmp_path), "XDG_RUNTIME_DIR": str(tmp_path)}
-    environment["PULSE_SERVER"] = f"unix:{socket}"
-    modules = [
-        f"module-native-protocol-unix socket={socket} auth-anonymous=1",
-        f"module-null-sink rate={RATE} channels=2 norewinds=1",
-    ]
-    line = [
-        "pulseaudio",
-        "-n",
-        "--exit-idle-time=-1",
-        "--disable-shm",
-        *(f"-L{m}" for m in modules),
-    ]
-    with subprocess.Popen(line, env=environment) as server:
-        while not socket.exists():
-            assert server.poll() is None
-            time.sleep(0.05)
+    with sound_server(tmp_path, RATE) as environment:
         yield environment
-        server.terminate()
 
 
 def test_a_sound_device_is_recorded_and_a_stall_counts_as_an_overrun(tmp_path, pcm, virtual_device):
