@@ -2,11 +2,7 @@
 
 import numpy as np
 
-_KEPT = 0.99  # from one tick to the next
-# Errors that differ average out, so even poor filters get a share. Those that leave less than
-# `_GOOD` of the talk unexplained get more.
-_USUAL, _MORE, _GOOD = 0.25, 0.55, 0.04
-_OVERCONFIDENCE = 20  # of the short frames' model
+from unmingle.kernels.ticks import blend
 
 
 class Blend:
@@ -15,15 +11,9 @@ class Blend:
     def __init__(self, talkers: int) -> None:
         self.doubts = np.zeros(talkers)
         """The energy of each quick output's recent error, as its model has it."""
-        self._gaps, self._misfit, self._energy = np.zeros(talkers), 0.0, 0.0
+        self._sums = np.zeros(talkers + 2)
 
-    def shares(self, quick: np.ndarray, change: np.ndarray) -> np.ndarray:
-        """Return how much to make of the `change` that the long filters propose, by talker."""
-        unexplained = change.sum(axis=0)
-        self.doubts *= _KEPT
-        self._gaps = _KEPT * self._gaps + np.vecdot(change, change)
-        self._misfit = _KEPT * self._misfit + float(unexplained @ unexplained)
-        self._energy = _KEPT * self._energy + float(np.vdot(quick, quick))
-        misfit = min(self._misfit / (self._energy + 1e-60), 100)
-        trust = _USUAL / (1 + misfit**2) ** 2 + _MORE / (1 + (misfit / _GOOD) ** 2)
-        return np.minimum(trust, _OVERCONFIDENCE * self.doubts / (self._gaps + 1e-60)).astype("f")
+    def __call__(self, quick: np.ndarray, steady: np.ndarray) -> np.ndarray:
+        """Return the blend of two estimates (talkers, samples), in place of the second."""
+        blend(quick.copy(), steady, self.doubts, self._sums)
+        return steady

@@ -5,9 +5,10 @@ import numpy as np
 from unmingle.bss.echo.clock import REACH
 from unmingle.bss.echo.follower import HOP_TICKS, Follower
 from unmingle.bss.echo.path import EchoPath
+from unmingle.kernels.echo import drop_harmful
 from unmingle.live.convolver import Convolver
 
-_HARMFUL = 2  # times a microphone's power, if subtraction leaves that much
+_HARMFUL = 2.0  # times a microphone's power, if subtraction leaves that much
 
 
 class Canceller:
@@ -49,6 +50,8 @@ class Canceller:
 
     def _causal(self, path: EchoPath) -> np.ndarray:
         """Return the taps, without those that would need playback that has yet to come."""
+        if not self._skipped:
+            return path.taps
         taps = np.zeros_like(path.taps)
         taps[..., : taps.shape[2] - self._skipped] = path.taps[..., self._skipped :]
         return taps
@@ -71,6 +74,5 @@ class Canceller:
         sounded = path.clock.read(played, self._origin, start, self._tick)
         echo = convolver(path.curve.of(path.curve.terms(sounded)))
         # A microphone that was muted, or a loudspeaker that was, must not gain an echo.
-        left = heard - echo
-        helpful = np.vecdot(left, left) <= _HARMFUL * np.vecdot(heard, heard)
-        return np.where(helpful[:, None], echo, 0)
+        drop_harmful(heard, echo, _HARMFUL)
+        return echo

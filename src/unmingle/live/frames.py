@@ -4,10 +4,9 @@ import numpy as np
 import scipy.fft
 
 from unmingle.bss.echo.spectra import TINY, power, smoothed
+from unmingle.kernels.ticks import follow_levels
 
 FRAME_HOPS = 4
-_SETTLING, _FLOOR_RISE, _OVER_FLOOR = 5, 1.008, 2  # frames; with each; the noise's mean
-_RISE, _ABOVE_NOISE = 3, 4  # an onset is so many times the power before it, and the noise
 _DEAD, _VERDICT = 1e-3, 8  # of the loudest microphone's power, in so many frames with sound
 
 
@@ -49,26 +48,19 @@ class Levels:
 
     def __init__(self, channels: int, bins: int) -> None:
         self.alive = np.ones(channels, bool)
-        self.power = self.noise = self.presence = self._recent = np.zeros(bins, np.float32)
-        self.onsets = np.zeros(bins, bool)
-        self._before = [self.power] * 2
-        self._frames, self._doubts = 0, np.zeros(channels, int)
+        self._levels = np.zeros((5, bins), np.float32)
+        self.noise, self.presence, self._recent = self._levels[:3]
+        self.power, self.onsets = np.zeros(bins, np.float32), np.zeros(bins, bool)
+        self._frames, self._doubts = 0, [0] * channels
 
     def hear(self, spectra: np.ndarray) -> None:
-        self.power = power(spectra) + TINY
-        around = smoothed(self.power, 3)
-        self._recent = 0.7 * self._recent + 0.3 * around
+        level = power(spectra)
+        self.power = level + TINY
         # Digital silence says nothing about the room.
-        self._frames = self._frames + 1 if spectra.any() else 0
-        if self._frames > _SETTLING:
-            self.noise = np.minimum(_FLOOR_RISE * self.noise, _OVER_FLOOR * self._recent)
-        elif self._frames:
-            self.noise = _OVER_FLOOR * around
-        self.presence = (1 - self.noise / np.maximum(self.power, self._recent)).clip(0.01)
-        before = np.maximum(*self._before)
-        self.onsets = self.power > np.maximum(_RISE * before, _ABOVE_NOISE * self.noise)
-        self._before = [*self._before[1:], around]
-        if self._frames and self.power.sum() > self.noise.sum():
+        self._frames = self._frames + 1 if np.count_nonzero(level) else 0
+        around = smoothed(self.power, 3)
+        loud = follow_levels(self.power, around, self._frames, self._levels, self.onsets)
+        if loud and self._frames:
             self._check(np.vecdot(spectra[:, 4:], spectra[:, 4:]).real)
 
     @property
@@ -77,7 +69,11 @@ class Levels:
         return self._recent < 1.5 * self.noise
 
     def _check(self, powers: np.ndarray) -> None:
-        self._doubts = (self._doubts + 1) * (self.alive != (powers > _DEAD * powers.max()))
-        if (changed := self._doubts >= _VERDICT).any():
-            self.alive = self.alive ^ changed
+        least = _DEAD * max(levels := powers.tolist())
+        self._doubts = [
+            (doubt + 1) * (alive != (level > least))
+            for doubt, alive, level in zip(self._doubts, self.alive.tolist(), levels, strict=True)
+        ]
+        if max(self._doubts) >= _VERDICT:
+            self.alive = self.alive ^ (np.array(self._doubts) >= _VERDICT)
             self.alive[powers.argmax()] = True

@@ -3,7 +3,7 @@
 import numpy as np
 
 from unmingle.bss.echo import residue
-from unmingle.bss.echo.spectra import power, smoothed
+from unmingle.bss.echo.spectra import crossed, power, smoothed
 from unmingle.live.frames import FRAME_HOPS, Analysis, Levels, Synthesis
 from unmingle.live.places import Delays, Directions
 from unmingle.live.shapes import Shapes
@@ -53,21 +53,22 @@ class Listener:
         spectra, levels, alive = self._analysis(audio), self.levels, self.levels.alive
         levels.hear(spectra)
         self.rewired = levels.alive is not alive
-        gains, onsets = np.ones(self._bins, np.float32), levels.onsets
+        gains, onsets = None, levels.onsets
         if leak:
             echoes = self._echo_analysis(echo)
             shape = residue.spilt(level := power(echoes), self._rate)
             left = leak.shares(self._bins) * shape
             gains = residue.gains(smoothed(levels.power, 3), left)
-            cross = np.abs(np.mean(spectra * echoes.conj(), axis=0))
+            cross = np.abs(crossed(spectra, echoes))
             alike = cross > _ALIKE * np.sqrt(level) * np.sqrt(levels.power)
             onsets = onsets & (levels.power > _OVER_RESIDUE * left + alike * shape)
         rows = np.zeros((len(self.energies), self._bins), np.complex64)
         rows[-1] = spectra[self.reference]
         self._follow(spectra, onsets)
-        if (known := self.tracker.at >= 0).any():
-            rows[:-1] = self._shapes(spectra, levels, known)
-        rows *= gains
+        if np.count_nonzero(known := self.tracker.at >= 0):
+            self._shapes(spectra, levels, known, rows[:-1])
+        if gains is not None:
+            rows *= gains
         band = self.tracker.places.band
         self.energies = np.vecdot(rows[:, band], rows[:, band]).real
         return self._synthesis(rows)
@@ -78,8 +79,8 @@ class Listener:
             tracker.places.listen_with(self.levels.alive)
             if self.levels.alive.sum() == 1:
                 tracker.drop_younger_than(np.inf)
-        self.begun = tracker.hear(spectra, onsets & (self.levels.alive.sum() > 1))
-        for source in np.flatnonzero((tracker.at != before) | self.rewired).tolist():
+        self.begun = tracker.hear(spectra, onsets & (np.count_nonzero(self.levels.alive) > 1))
+        for source in ((tracker.at != before) | self.rewired).nonzero()[0].tolist():
             self._shapes.place(source, tracker.places.wave(tracker.at[source]))
         if self.rewired:
             self._shapes.forget(slice(None))

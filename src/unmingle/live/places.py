@@ -62,7 +62,7 @@ class Places(ABC):
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors * (1 / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-30))
+    return vectors * (1 / (np.sqrt(np.vecdot(vectors, vectors, axis=1).real[:, None]) + 1e-30))
 
 
 class Directions(Places):
@@ -72,6 +72,7 @@ class Directions(Places):
         self._array, around = array, array.azimuths[::_STEP_DEGREES]
         heights = [0, _RAISED_DEGREES] if array.axis is None else [0]
         azimuths = np.tile(around, len(heights))
+        self._gaps = gap(azimuths, azimuths[:, None])
         detours = array.detours(azimuths, np.repeat(heights, len(around)))
         super().__init__(frequencies, detours.T / array.speed_of_sound, azimuths)
 
@@ -82,7 +83,7 @@ class Directions(Places):
         return np.linalg.inv(np.linalg.cholesky(diffuse)) * alive
 
     def gaps(self, place: int) -> np.ndarray:
-        return gap(self.azimuths, self.azimuths[place])
+        return self._gaps[place]
 
 
 class Delays(Places):

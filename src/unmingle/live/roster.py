@@ -33,7 +33,7 @@ class Roster:
     def rows(self) -> np.ndarray:
         """The listener's row on each output. Until it knows a source, the first has everything."""
         rows = self.sources.copy()
-        if self._tracker.at.max() < 0:
+        if max(self._tracker.at.tolist()) < 0:
             rows[0] = len(self._speech)
         return rows
 
@@ -52,18 +52,21 @@ class Roster:
         self._note_who_speaks()
         voices = (self._tracker.at >= 0) & (self._speech > _NOISE)
         self.sources[~voices[self.sources]] = -1
-        for source in np.flatnonzero(voices).tolist():
-            if source not in self.sources:
+        for source in voices.nonzero()[0].tolist():
+            if source not in self.sources.tolist():
                 self._seat(source)
 
     def _note_who_speaks(self) -> None:
-        energies, levels = self._listener.energies, self._listener.levels
-        self._usual = np.maximum(_USUAL_FADING * self._usual, 0.9 * self._usual + 0.1 * energies)
-        noise = levels.noise[self._tracker.places.band].sum()
-        least = np.maximum(_USUAL_SHARE * self._usual, max(_LOUD * noise, _SHARE * energies[-1]))
+        energies, levels = self._listener.energies.tolist(), self._listener.levels
+        noise = float(levels.noise[self._tracker.places.band].sum())
+        least = max(_LOUD * noise, _SHARE * energies[-1])
         # Others leak into a source, but win no votes for it.
-        vouched = np.append(self._tracker.silences < _VOUCHED, levels.alive.sum() == 1)
-        self._quiet_for = np.where((energies > least) & vouched, 0, self._quiet_for + 1)
+        vouched = [silence < _VOUCHED for silence in self._tracker.silences.tolist()]
+        vouched.append(np.count_nonzero(levels.alive) == 1)
+        for row, (energy, usual) in enumerate(zip(energies, self._usual.tolist(), strict=True)):
+            self._usual[row] = renewed = max(_USUAL_FADING * usual, 0.9 * usual + 0.1 * energy)
+            speaks = vouched[row] and energy > max(least, _USUAL_SHARE * renewed)
+            self._quiet_for[row] = 0 if speaks else self._quiet_for[row] + 1
 
     def _seat(self, source: int) -> None:
         if (self.sources < 0).any():

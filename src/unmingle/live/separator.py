@@ -75,7 +75,7 @@ class Separator:
         self._learner = Learner(self._stft, self._rate, count, talkers, self._frames, lags)
         self._blend = Blend(talkers)
         self._convolver = Convolver(self._learner.taps, self.tick)
-        self._work: Iterator[None] = iter(())
+        self._work: Iterator[None] | None = None
 
     def __call__(self, heard: np.ndarray, played: np.ndarray) -> np.ndarray:
         """Take a tick, and return the talkers in the one that is `TICKS_AHEAD` earlier."""
@@ -88,14 +88,12 @@ class Separator:
         if second:
             self._listen()
         elif len(heard) > 1:
-            with limited_to(1):
-                self._learn()
+            self._learn()
         self._ticks += 1
         quick = self._quick[:, :tick] if second else self._quick[:, tick:]
         if len(heard) == 1:
             return quick
-        change = self._convolver(heard[self._used]) - quick
-        return quick + self._blend.shares(quick, change)[:, None] * change
+        return self._blend(quick, self._convolver(heard.take(self._used, axis=0)))
 
     def _listen(self) -> None:
         hop, leak = 2 * self.tick, None
@@ -108,15 +106,17 @@ class Separator:
         if self._listener.rewired:
             self._start_learning()
         self.roster.hear(sounds)
-        rows = self.roster.rows
-        for talker in np.flatnonzero(
-            (rows != self._rows) | (rows == self._listener.begun)
-        ).tolist():
-            self._learner.disown(talker)
-            self._blend.doubts[talker] = 0
+        rows, doubts = self.roster.rows, self._listener.doubts
+        self._quick = np.zeros_like(self._quick)
+        for talker, row in enumerate(rows.tolist()):
+            if row != self._rows[talker] or row == self._listener.begun:
+                self._learner.disown(talker)
+                self._blend.doubts[talker] = 0
+            if row >= 0:
+                self._quick[talker] = sounds[row]
+            if 0 <= row < len(doubts):
+                self._blend.doubts[talker] += doubts[row]
         self._rows = rows
-        self._quick = sounds[rows] * (rows >= 0)[:, None]
-        self._blend.doubts += np.append(self._listener.doubts, [0, 0])[rows]
         self._guides[:, self._filled - 2 * hop : self._filled - hop] = self._quick
         if self._filled == self._frame.shape[1]:
             if self.roster.sources.max() >= 0:
@@ -131,7 +131,10 @@ class Separator:
             self._work = self._lesson()
         if self._ticks % (2 * _LESSON_TICKS) == _LESSON_TICKS - 4:
             self.roster.judge()
-        next(self._work, None)
+        if self._work:
+            with limited_to(1):
+                if next(self._work, True):
+                    self._work = None
 
     def _lesson(self) -> Iterator[None]:
         yield from self._learner.lesson()

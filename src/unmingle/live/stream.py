@@ -6,10 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unmingle.bss.echo.clock import Clock
+from unmingle.bss.echo.path import EchoPath
 from unmingle.core import checks
 from unmingle.core.errors import InputError
 from unmingle.core.stft import Stft
 from unmingle.io import arrays
+from unmingle.kernels.echo import drop_harmful
+from unmingle.kernels.ticks import tally
+from unmingle.live.blend import Blend
+from unmingle.live.convolver import Convolver
 from unmingle.live.learner import Learner
 from unmingle.live.listener import Listener
 from unmingle.live.separator import TICKS_AHEAD, Separator, evenly
@@ -125,7 +130,7 @@ class Stream:
                 f"The block is shaped {audio.shape}. Pass ({self.channels}, samples), with the "
                 "channels first."
             )
-        audio = audio[self._rows + self._played]
+        audio = audio.take(self._rows + self._played, axis=0)
         if audio.size and not np.abs(audio).max() < 1e12:
             raise InputError("The block holds NaN, infinite or huge samples. Repair or drop it.")
 
@@ -185,5 +190,8 @@ def _rehearse() -> None:
     for _ in learner.lesson():
         pass
     listener.tracker.at[0] = 0
-    listener.hear(audio[:, :64], audio[:, :64], None)
-    Clock(rate, 0, 0, True).read(audio, 0, 0, 1)
+    for hop in np.split(audio, 16, axis=1):
+        listener.hear(hop, hop, None)
+    EchoPath(64, 2, 2, Clock(rate, 0, 0, True), 8).learn(audio[:, :128], audio, 0, 1024)
+    drop_harmful(audio, Blend(2)(audio, Convolver(audio.reshape(2, 1, -1), 1024)(audio[:1])), 1.0)
+    tally(audio, np.ones(2, bool), audio[0].copy())

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from unmingle.kernels.ticks import tally
 from unmingle.live.places import Places
 
 _MOST_ONSETS, _FEWEST_ONSETS = 48, 4
 _WINNERS, _EXPLAINED = 2, 0.6  # of a frame; the second gets the onsets that fit the first less
 _VOTE, _LEAST_VOTE = 15, 0.15  # the log likelihood of a full vote, and the least that counts
-_MEMORY, _SHARPNESS = 7, 8  # votes, for a source's place, and the power that narrows each
+_MEMORY = 7  # votes, for a source's place
 # A source claims votes from this near, and from further as it stays silent, since it may stray.
 _SAME_DEGREES, _STRAYING, _STRAYING_FRAMES = 12, 0.7, 20
 _MERGED_DEGREES = 7
@@ -39,7 +40,7 @@ class Tracker:
         self.ages += 1
         self._unclaimed *= _UNCLAIMED_FADING
         self._cast *= _UNCLAIMED_FADING
-        bins = np.flatnonzero(onsets[self.places.band])
+        bins = onsets[self.places.band].nonzero()[0]
         if len(bins) < _FEWEST_ONSETS:
             return None
         bins = bins[:: 1 + len(bins) // _MOST_ONSETS]
@@ -48,16 +49,15 @@ class Tracker:
             self._maps[:, found[0]] = 0.9 * self._maps[:, found[1]] * (self.at >= 0)
             self._unclaimed[found[0]] = 0
         fits = self.places.fits(bins, phases)
-        born = None
+        born, place, totals = None, None, np.empty(fits.shape[1], np.float32)
         for _ in range(_WINNERS):
-            totals = fits.sum(axis=0)
-            totals -= totals.mean()
-            place = int(totals.argmax())
-            if (vote := min(1, totals[place] / _VOTE)) < _LEAST_VOTE:
+            if place is not None:
+                fits = fits[fits[:, place] < _EXPLAINED * fits.max(axis=1)]
+            place = tally(fits, np.ones(len(fits), bool), totals)
+            if (vote := min(1, totals.item(place) / _VOTE)) < _LEAST_VOTE:
                 break
             begun = self._count(place, fits, vote)
             born = begun if born is None else born
-            fits = fits[fits[:, place] < _EXPLAINED * fits.max(axis=1)]
         return born
 
     def _count(self, place: int, fits: np.ndarray, vote: float) -> int | None:
@@ -65,15 +65,15 @@ class Tracker:
         self._cast += vote
         gaps = self.places.gaps(place)
         apart = np.where(self.at < 0, np.inf, gaps[self.at])
-        source, neighbour = np.argsort(apart)[:2]
+        source, neighbour = apart.argsort().tolist()[:2]
         own = fits[:, self.at[source]]
         other = fits[:, self.at[neighbour]] * (self.at[neighbour] >= 0)
         straying = _STRAYING * min(1, self.silences[source] / _STRAYING_FRAMES)
         if apart[source] < _SAME_DEGREES * (1 + straying):
-            self._follow(source, _outline(fits[fits[:, place] >= other]), vote)
+            self._follow(source, _outline(fits, fits[:, place] >= other), vote)
         elif self.at[neighbour] < 0 or fits[:, place].sum() > np.maximum(own, other).sum():
             self._unclaimed += vote * (1 - (gaps / _SAME_DEGREES) ** 2).clip(0)
-            return self._begin(_outline(fits))
+            return self._begin(_outline(fits, np.ones(len(fits), bool)))
         return None
 
     def _follow(self, source: int, fits: np.ndarray, vote: float) -> None:
@@ -82,7 +82,7 @@ class Tracker:
         self.silences[source] = 0
         self.at[source] = self._maps[source].argmax()
         close = (self.at >= 0) & (self.places.gaps(self.at[source])[self.at] < _MERGED_DEGREES)
-        if close.sum() > 1:
+        if np.count_nonzero(close) > 1:
             self._drop(np.where(close, self.votes, np.inf).argmin())
 
     def claims(self) -> np.ndarray:
@@ -119,8 +119,8 @@ class Tracker:
         return source
 
 
-def _outline(fits: np.ndarray) -> np.ndarray:
-    """Return a narrow peak around the place that fits all of the onsets best."""
-    totals = fits.sum(axis=0)
-    totals -= totals.mean()
-    return (totals / (totals.max() + 1e-9)).clip(0) ** _SHARPNESS
+def _outline(fits: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Return a narrow peak around the place that fits the `chosen` onsets best."""
+    totals = np.empty(fits.shape[1], np.float32)
+    peak = totals[tally(fits, chosen, totals)]
+    return ((np.maximum(totals / (peak + 1e-9), 0) ** 2) ** 2) ** 2

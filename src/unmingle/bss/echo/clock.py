@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import scipy.fft
 
-from unmingle.bss.echo.spectra import power
+from unmingle.bss.echo.spectra import crossed, power
 from unmingle.kernels.interpolation import interpolate
 
 REACH = 24  # samples on each side, for reading between them
@@ -24,6 +24,16 @@ def _table() -> np.ndarray:
     return (np.sinc(offsets) * taper).astype(np.float32)
 
 
+@cache
+def _angles(bins: int) -> np.ndarray:
+    return np.linspace(0, np.pi, bins, dtype=np.float32)
+
+
+def _delaying(samples: float, bins: int) -> np.ndarray:
+    turns = _angles(bins) * samples
+    return np.cos(turns) - 1j * np.sin(turns)
+
+
 class Clock:
     """A Kalman filter on the delay, in samples, and on its change with each sample."""
 
@@ -34,14 +44,15 @@ class Clock:
         self._doubt = np.diag([0, free * _USUAL_DRIFT**2])
 
     def delay(self, time: float) -> float:
-        return float(self._state[0] + self._state[1] * (time - self._time))
+        delay, drift = self._state.tolist()
+        return delay + drift * (time - self._time)
 
     def read(self, played: np.ndarray, origin: int, start: int, count: int) -> np.ndarray:
         """Return what sounded from sample `start` on. `played` begins at sample `origin`."""
         sounded = np.empty((len(played), count), np.float32)
-        first, step = start - origin - self.delay(start), float(1 - self._state[1])
-        for channel, row in zip(played, sounded, strict=True):
-            interpolate(channel, first, step, _table(), row)
+        first, step = start - origin - self.delay(start), 1 - self._state.item(1)
+        for n in range(len(played)):
+            interpolate(played[n], first, step, _table(), sounded[n])
         return sounded
 
     def move_to(self, time: int) -> None:
@@ -54,13 +65,16 @@ class Clock:
 
     def slipped(self, heard: np.ndarray, echo: np.ndarray, floor: np.ndarray) -> bool:
         """Jump, if spectra (microphones, bins) fit an echo far better at another delay."""
-        cross, both = np.mean(heard * echo.conj(), axis=0), power(heard) + power(echo) + floor
-        size = 2 * _UPSAMPLING * (len(cross) - 1)
-        fits = np.roll(scipy.fft.irfft(cross / both, size), size // 4)[: size // 2]
-        shift = (int(fits.argmax()) - size // 4) / _UPSAMPLING
-        if abs(shift) < 0.5 or not self.free:
+        if not self.free:
             return False
-        turned = cross * np.exp(1j * np.linspace(0, np.pi * shift, len(cross)))
+        cross, both = crossed(heard, echo), power(heard) + power(echo) + floor
+        size = 2 * _UPSAMPLING * (len(cross) - 1)
+        fits = scipy.fft.irfft(cross * (1 / both), size)
+        fits = np.concatenate([fits[-(size // 4) :], fits[: size // 4]])
+        shift = (int(fits.argmax()) - size // 4) / _UPSAMPLING
+        if abs(shift) < 0.5:
+            return False
+        turned = cross * _delaying(-shift, len(cross))
         before, after = (np.abs(both - 2 * each.real) + 1e-3 * both for each in (cross, turned))
         if slipped := bool(np.mean(np.log(before / after)) > _SLIPPED):
             self._state[0] += shift
@@ -69,13 +83,12 @@ class Clock:
 
     def follow(self, error: np.ndarray, echo: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """Correct the delay by the error that it explains. Return that step's gain in each bin."""
-        angles = np.linspace(0, np.pi, echo.shape[1], dtype=np.float32)
+        angles = _angles(echo.shape[1])
         # Halved, since frames overlap by half.
-        pull = -0.5 * np.mean(error * echo.conj(), axis=0).imag @ (angles / variances)
+        pull = -0.5 * crossed(error, echo).imag @ (angles / variances)
         firmness = 0.5 * power(echo) @ (angles**2 / variances)
         gain = self._doubt[0] / (1 + firmness * self._doubt[0, 0])
         self._state += pull * gain
-        self._state[1] = np.clip(self._state[1], -_MOST_DRIFT, _MOST_DRIFT)
+        self._state[1] = min(max(self._state[1], -_MOST_DRIFT), _MOST_DRIFT)
         self._doubt -= firmness * np.outer(gain, self._doubt[0])
-        turns = angles * float(pull * gain[0])
-        return np.cos(turns) - 1j * np.sin(turns)
+        return _delaying(float(pull * gain[0]), len(angles))

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from unmingle.kernels.echo import distort
+
 # Variances of the coefficients: at first, and as a share of that with each frame.
 _DOUBTS, _RENEWAL = (0.003, 0.003, 0.03, 0.03), 1e-4
 
@@ -16,10 +18,9 @@ class Curve:
 
     def terms(self, sounded: np.ndarray) -> np.ndarray:
         """Return (speakers, terms, samples), with x relative to its peak so far."""
-        self._peak = max(self._peak, float(np.abs(sounded).max()))
-        unit = sounded / self._peak
-        square = sounded * unit
-        return np.stack([sounded, square, sounded * np.abs(unit), square * unit], axis=1)
+        terms = np.empty((len(sounded), len(_DOUBTS), sounded.shape[1]), np.float32)
+        self._peak = distort(sounded, self._peak, terms)
+        return terms
 
     def of(self, terms: np.ndarray) -> np.ndarray:
         """Add up the terms, or their spectra."""
@@ -27,7 +28,7 @@ class Curve:
 
     def learn(self, echoes: np.ndarray, error: np.ndarray, variances: np.ndarray) -> None:
         """Take the spectra of each term's echo at a microphone, and of the error there."""
-        weighted = 0.5 * echoes.conj() / variances  # frames overlap by half
+        weighted = echoes.conj() * (0.5 / variances)  # frames overlap by half
         firmness = np.linalg.inv(self._doubt + _RENEWAL * self._prior) + (weighted @ echoes.T).real
         self._doubt = np.linalg.inv(firmness)
         self.coefficients += (self._doubt @ (weighted @ error).real).reshape(-1, 1, len(_DOUBTS))

@@ -7,7 +7,7 @@ from unmingle.bss.echo.clock import REACH, Clock
 from unmingle.bss.echo.path import LAGS, EchoPath, Frame
 from unmingle.bss.echo.residue import Leak, spilt
 from unmingle.bss.echo.search import LONGEST_SECONDS, Search
-from unmingle.bss.echo.spectra import TINY, power
+from unmingle.bss.echo.spectra import TINY, crossed, power
 
 _TICK_SECONDS, HOP_TICKS = 0.008, 8
 _SEARCH_HOPS = 4
@@ -52,7 +52,7 @@ class Follower:
             echo, left = power(frame.echo), power(frame.heard - frame.echo)
             self.leak.learn(left, spilt(echo, self._rate))
             weights = 1 / (echo + left + TINY)
-            found = np.mean(frame.heard * frame.echo.conj(), axis=0).real
+            found = crossed(frame.heard, frame.echo).real
             found *= left.sum() < _RUNAWAY * power(frame.heard).sum()
             self._lost += 1
             self._fit = _KEPT * self._fit + [found @ weights, echo @ weights]

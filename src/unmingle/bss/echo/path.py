@@ -4,16 +4,17 @@ All three are Kalman filters under the engine's source model: whatever else the 
 is Gaussian, with its own variance in each bin and frame. So talk slows learning only where it is.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
 
 from unmingle.bss.echo.clock import Clock
 from unmingle.bss.echo.curve import Curve
 from unmingle.bss.echo.misfit import Misfit
 from unmingle.bss.echo.spectra import TINY, power, smoothed
+from unmingle.kernels.echo import overlap, predict, shrink
 
 LAGS = 5  # the length of the room's filter, in hops
 _FADING = 0.1  # of the room's power, expected from one hop to the next
@@ -48,7 +49,7 @@ class EchoPath:
         # The covariance of the filter's lags in each bin. All microphones share it.
         self._doubt = np.zeros((speakers * LAGS, speakers * LAGS, hop + 1), np.complex64)
         self._diagonal = self._doubt.reshape(-1, hop + 1)[:: speakers * LAGS + 1].real
-        self._misfit, self._fresh = Misfit(), True
+        self._misfit, self._fresh = Misfit(microphones, speakers * LAGS, hop + 1), True
 
     def learn(self, audio: np.ndarray, played: np.ndarray, origin: int, end: int) -> Frame | None:
         """Take the microphones' frame that ends at sample `end`. `played` begins at `origin`."""
@@ -58,7 +59,9 @@ class EchoPath:
             return None
         terms = self.curve.terms(sounded)
         spectra = scipy.fft.rfft(terms, self._size)
-        echo = self._framed((self._responses * self.curve.of(spectra)).sum(axis=1))
+        echo = self._framed(
+            reduce(np.add, self._responses.swapaxes(0, 1) * self.curve.of(spectra)[:, None])
+        )
         heard, past = scipy.fft.rfft(audio * self._window), self._past(self.curve.of(terms))
         levels = smoothed(power(heard) + power(echo), 15)
         levels += 1e-4 * levels.mean() + TINY
@@ -70,8 +73,9 @@ class EchoPath:
         elif self.clock.slipped(heard, echo, 1e-3 * levels):
             return Frame(heard, echo)
 
-        spread = (self._doubt * past.conj()).sum(axis=1)
-        unsure = (past * spread).sum(axis=0).real.clip(0) + 1e-5 * levels
+        spread, unsure = np.zeros_like(past), np.zeros_like(levels)
+        predict(self._doubt, past, spread, unsure)
+        unsure = np.maximum(unsure, 0) + 1e-5 * levels
         echo *= self.clock.follow(heard - echo, echo, _variances(heard - echo) + unsure)
         error = heard - echo
         variances, loudest = _variances(error) + unsure, np.vecdot(echo, echo).real.argmax()
@@ -80,10 +84,7 @@ class EchoPath:
 
         gain = spread * (1 / variances)
         self._step(error[:, None] * gain)
-        self._doubt -= gain[:, None] * spread.conj()
-        # Rounding that is not Hermitian would stay as the rest shrinks, and in the end take over.
-        self._doubt += self._doubt.conj().swapaxes(0, 1)
-        self._doubt *= 0.5
+        shrink(self._doubt, gain, spread)
         usual = smoothed(power(self._responses[loudest].take(self._same_bins, axis=1)), 17)
         self._diagonal += _RENEWAL * self._shape * usual
         np.maximum(self._diagonal, _CAUTION * self._misfit(error, past, levels), out=self._diagonal)
@@ -95,18 +96,14 @@ class EchoPath:
 
     def _past(self, driving: np.ndarray) -> np.ndarray:
         """Return the loudspeakers' frames, from the loudest echo's back: (lags of all, bins)."""
-        frames = sliding_window_view(driving, 2 * self._hop, axis=1)
-        frames = frames[:, LAGS * self._hop - self.lead :: -self._hop][:, :LAGS]
-        return scipy.fft.rfft(frames * self._window).reshape(-1, self._hop + 1)
+        starts = range(LAGS * self._hop - self.lead, 0, -self._hop)
+        frames = np.array([row[n : n + 2 * self._hop] for row in driving for n in starts])
+        return scipy.fft.rfft(frames * self._window)
 
     def _step(self, change: np.ndarray) -> None:
         """Add gains (microphones, lags of all, bins) to the taps, each around its own lag."""
-        hop, shape = self._hop, self.taps.shape[:2]
-        pieces = scipy.fft.irfft(change).reshape(*shape, LAGS, 2, hop)
-        steps = np.zeros((*shape, LAGS + 1, hop), np.float32)
-        steps[:, :, :-1] = pieces[..., 1, :] * self._window[:hop]
-        steps[:, :, 1:] += pieces[..., 0, :] * self._window[hop:]
-        self.taps += steps.reshape(*shape, -1)[..., hop - self.lead :][..., : LAGS * hop]
+        pieces = scipy.fft.irfft(change).reshape(-1, LAGS, 2 * self._hop)
+        overlap(pieces, self._window, self.lead, self.taps.reshape(len(pieces), -1))
         self._responses = scipy.fft.rfft(self.taps, self._size)
 
 

@@ -1,8 +1,10 @@
 """What subtraction leaves of an echo: odd distortion, late reverberation, bands not on record."""
 
+from functools import cache
+
 import numpy as np
 
-from unmingle.bss.echo.spectra import TINY, by_band, by_bin, smoothed
+from unmingle.bss.echo.spectra import TINY, by_band, smoothed
 
 _SPILL, _SPILL_HZ = 0.3, 1000  # distortion moves so much of the power so far
 _BAND_BINS = 16
@@ -17,7 +19,12 @@ def spilt(echo: np.ndarray, rate: float) -> np.ndarray:
 
 def gains(left: np.ndarray, residue: np.ndarray) -> np.ndarray:
     """Return Wiener gains, given the powers of what is left and of the residue in it."""
-    return (1 - _MARGIN * residue / (left + TINY)).clip(_LEAST_GAIN)
+    return np.maximum(1 - _MARGIN * residue / (left + TINY), _LEAST_GAIN)
+
+
+@cache
+def _bands(own_bins: int, bins: int) -> np.ndarray:
+    return np.arange(bins) * own_bins // bins // _BAND_BINS
 
 
 class Leak:
@@ -32,7 +39,7 @@ class Leak:
 
     def shares(self, bins: int) -> np.ndarray:
         """Return the share for frames with so many bins."""
-        return by_bin(self._shares, _BAND_BINS, self._bins)[np.arange(bins) * self._bins // bins]
+        return self._shares.take(_bands(self._bins, bins), mode="clip")
 
     def learn(self, left: np.ndarray, shape: np.ndarray) -> None:
         left, shape = by_band(left, _BAND_BINS), by_band(shape, _BAND_BINS)

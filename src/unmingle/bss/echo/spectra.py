@@ -2,17 +2,30 @@
 
 import numpy as np
 
+from unmingle.kernels import bins as sums
+
 TINY = 1e-30
 
 
 def power(spectra: np.ndarray) -> np.ndarray:
-    """Return the mean over the first axis of the squared magnitudes."""
-    return np.einsum("m...->...", spectra.real**2 + spectra.imag**2) / len(spectra)
+    """Return the mean over the rows of the squared magnitudes."""
+    out = np.zeros(spectra.shape[1], np.float32)
+    sums.mean_power(spectra, out)
+    return out
 
 
-def smoothed(values: np.ndarray, width: int) -> np.ndarray:
+def crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the mean over the rows of first * conj(second)."""
+    out = np.zeros(first.shape[1], np.complex64)
+    sums.mean_cross(first, second, out)
+    return out
+
+
+def smoothed(powers: np.ndarray, width: int) -> np.ndarray:
     """Return the running mean over `width` bins, an odd number."""
-    return np.convolve(values, np.full(width, 1 / width, np.float32), "same")
+    out = np.empty(len(powers), np.float32)
+    sums.running_mean(powers, width, out)
+    return out
 
 
 def by_band(values: np.ndarray, width: int) -> np.ndarray:
