@@ -4,7 +4,9 @@ import numpy as np
 import scipy.fft
 
 from unmingle.core import tiles
-from unmingle.kernels import layout, ticks
+from unmingle.kernels import layout
+from unmingle.kernels.ticks import convolve
+from unmingle.live.frames import fourier_plan
 
 
 class Convolver:
@@ -16,7 +18,9 @@ class Convolver:
         self._hop, self._count = hop, length // hop
         self._recent = np.zeros((channels, 2 * hop), np.float32)
         self._past = tiles.complexes(tiles.blocks_for(hop + 1), self._count, channels)
-        self._sums = np.zeros((outputs, hop + 1), np.complex64)
+        spectra, sums = (np.zeros((rows, 2 * hop + 2), np.float32) for rows in (channels, outputs))
+        self._room = *fourier_plan(2 * hop), spectra, sums
+        self._shape = outputs, hop + hop % 2  # transforms give samples in pairs
         self._newest = 0
         self._filters = self._coming = self._partitioned(taps)
         self._fade = np.linspace(0, 1, hop, dtype=np.float32)
@@ -32,18 +36,14 @@ class Convolver:
         self._coming = self._partitioned(taps)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        hop = self._hop
-        self._recent[:, :hop] = self._recent[:, hop:]
-        self._recent[:, hop:] = samples
         self._newest = (self._newest - 1) % self._count
-        spectra = scipy.fft.rfft(self._recent).view(np.float32)
-        outputs = self._filtered(spectra)
+        outputs = self._filtered(samples)
         if self._coming is not self._filters:
             self._filters = self._coming
-            outputs += self._fade * (self._filtered(spectra) - outputs)
+            outputs += self._fade * (self._filtered(samples[:0]) - outputs)
         return outputs
 
-    def _filtered(self, spectra: np.ndarray) -> np.ndarray:
-        sums = self._sums
-        ticks.convolve(spectra, self._newest, self._past, self._filters, sums.view(np.float32))
-        return scipy.fft.irfft(sums)[:, self._hop :].copy()
+    def _filtered(self, samples: np.ndarray) -> np.ndarray:
+        out, samples = np.empty(self._shape, np.float32), np.ascontiguousarray(samples, np.float32)
+        convolve(samples, self._recent, self._newest, self._past, self._filters, *self._room, out)
+        return out[:, 1:].copy() if self._hop % 2 else out
