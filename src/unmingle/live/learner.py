@@ -24,16 +24,32 @@ _CAUSAL_STEPS = 2
 _GUIDANCE = 0.7  # the weight of the guides in alignment, against the other blocks'
 
 
+def _averager(count: int) -> np.ndarray:
+    """Multiplying by this is many times quicker than `mean` along a short axis."""
+    return np.full((count, 1), 1 / count, np.float32)
+
+
+def _relative(powers: np.ndarray) -> np.ndarray:
+    """Scale powers [block, frame, talker] to a mean of one over frames."""
+    return powers / (_averager(powers.shape[1]).T @ powers + 1e-30)
+
+
+def _shares(powers: np.ndarray) -> np.ndarray:
+    """Turn powers [block, talker, frame] into each talker's share."""
+    powers = np.ascontiguousarray(powers)
+    return powers / (np.einsum("bnt->bt", powers)[:, None] + 1e-30)
+
+
 class _Guided(models.Banded):
     """Variances that lean a little toward a guide, which pulls the outputs apart from the start."""
 
     def __init__(self, white: Whitened, guides: np.ndarray, speech: slice, width: float) -> None:
         super().__init__(white, guides.shape[2], speech, width)
-        self.own = self._guides = guides / (guides.mean(axis=1, keepdims=True) + 1e-30)
+        self.own = self._guides = _relative(guides)
 
     def refresh(self, filters: np.ndarray) -> None:
         totals = self.state.totals[:, : self._guides.shape[1]]
-        self.own = totals / (totals.mean(axis=1, keepdims=True) + 1e-30)
+        self.own = _relative(totals)
         totals[:] = _OWN * self.own + self._guides
         super().refresh(filters)
 
@@ -42,10 +58,9 @@ class _LikeGuides:
     """A cue for alignment: each talker's share of a block swells and fades like their guide's."""
 
     def __init__(self, shares: np.ndarray, guides: np.ndarray) -> None:
-        guides = guides[: len(shares)].mT
-        guides = guides / (guides.sum(axis=1, keepdims=True) + 1e-30)
-        ours, theirs = (each - each.mean(axis=2, keepdims=True) for each in (shares, guides))
-        first, second = (np.linalg.norm(each, axis=2, keepdims=True) for each in (ours, theirs))
+        both = shares, _shares(guides[: len(shares)].mT)
+        ours, theirs = (each - each @ _averager(shares.shape[2]) for each in both)
+        first, second = (np.sqrt(np.vecdot(each, each))[..., None] for each in (ours, theirs))
         self._own = ours @ theirs.mT / (first * second.mT + 1e-6)
         self._overall = ours @ theirs.mean(axis=0).T
 
@@ -99,7 +114,9 @@ class Learner:
     def lesson(self) -> Iterator[None]:
         """Improve the filters in short steps. The last of them renews `taps`."""
         self._fresh, self._lessons = 0, self._lessons + 1
-        guides, white = self._memory.guides(), Whitened(self._memory.frames())
+        guides, frames = self._memory.guides(), self._memory.frames()
+        yield
+        white = Whitened(frames)
         yield
         filters = unit_rows(white.from_input(self._matrices))
         model = _Guided(white, guides, self._speech, _BAND_HZ * self._per_hz)
@@ -121,12 +138,9 @@ class Learner:
         white: Whitened, filters: np.ndarray, powers: np.ndarray, guides: np.ndarray
     ) -> Iterator[None]:
         """The model ties the bins of a block together; this ties the blocks to the guides."""
-        loudness = row_powers(white.scales * responses(white, filters))
-        loudness /= loudness.sum(axis=1, keepdims=True) + 1e-30
-        used = tiles.blocks_for(white.band)
-        heard = (powers.mT * loudness.mean(axis=2, keepdims=True))[:used] + 1e-12
-        heard /= heard.sum(axis=1, keepdims=True)
-        cue, guided = alignment.Envelopes(np.ascontiguousarray(heard)), _LikeGuides(heard, guides)
+        loudness = _shares(row_powers(white.scales * responses(white, filters))) @ _averager(LANES)
+        heard = _shares((powers.mT * loudness)[: tiles.blocks_for(white.band)] + 1e-12)
+        cue, guided = alignment.Envelopes(heard), _LikeGuides(heard, guides)
         yield
         order = alignment.align([guided, cue])
         order = order[

@@ -127,7 +127,7 @@ class Separator:
 
     def _learn(self) -> None:
         """Do a small share of the learning."""
-        if self._ticks % _LESSON_TICKS == 0 and self._learner.ready:
+        if self._ticks % _LESSON_TICKS == 0 and self._lesson_is_due():
             self._work = self._lesson()
         if self._ticks % (2 * _LESSON_TICKS) == _LESSON_TICKS - 4:
             self.roster.judge()
@@ -135,6 +135,14 @@ class Separator:
             with limited_to(1):
                 if next(self._work, True):
                     self._work = None
+
+    def _lesson_is_due(self) -> bool:
+        """The long filters count for little with one talker, and for nothing with one source."""
+        sources, talkers = (
+            np.count_nonzero(each >= 0) for each in (self._listener.tracker.at, self.roster.sources)
+        )
+        period = 1 if talkers > 1 else 2 if sources > 1 else 4
+        return self._ticks // _LESSON_TICKS % period == 0 and self._learner.ready
 
     def _lesson(self) -> Iterator[None]:
         yield from self._learner.lesson()
