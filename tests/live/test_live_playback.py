@@ -1,5 +1,8 @@
 """Cancelling a device's own playback in a stream."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from devices import RATE, device, echo_of, playing
@@ -52,6 +55,30 @@ def test_toward_finds_its_talker_while_the_device_plays():
     audio, talkers = device((0, 40, 0, 10), (1, 170, 0, 10), seconds=10)
     (track,) = streamed(audio, array="ring:4:0.06", toward=170)
     assert error_db(second(track, 6, 4), second(talkers[1], 6, 4)) < -7
+
+
+WATCHED = """
+import sys
+import numpy as np
+from numba.core import event
+import unmingle
+
+audio, rate = np.load(sys.argv[1]), int(sys.argv[2])
+cases = [([0, 1, 2, 3, 4], 3, "ring:4:0.06"), ([0, 1, 4, 4], 1, None), ([0, 4], 1, None)]
+for rows, talkers, array in cases:
+    played = [n for n, row in enumerate(rows) if row == 4]
+    stream = unmingle.Stream(rate, len(rows), talkers, array, playback=played)
+    modules = set(sys.modules)
+    with event.install_recorder("numba:compiler_lock") as loads:
+        stream.process(audio[rows])
+    assert not loads.buffer, "a kernel was loaded"
+    assert set(sys.modules) == modules, set(sys.modules) - modules
+"""
+
+
+def test_nothing_is_compiled_or_loaded_in_the_middle_of_a_stream(tmp_path):
+    np.save(path := tmp_path / "audio.npy", device((0, 40, 0, 5), (1, 170, 0, 5), seconds=5)[0])
+    subprocess.run([sys.executable, "-c", WATCHED, path, str(RATE)], check=True)
 
 
 def test_block_sizes_change_no_sample():

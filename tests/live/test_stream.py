@@ -11,6 +11,7 @@ from scipy.signal import fftconvolve
 
 import unmingle
 from unmingle.live.convolver import Convolver
+from unmingle.live.frames import Analysis, Synthesis
 from unmingle.live.sinks import Limiter
 from unmingle.scene.geometry import gap
 
@@ -212,6 +213,25 @@ def test_partitioned_filtering_is_convolution():
     convolver = Convolver(taps, 10)
     output = np.hstack([convolver(block) for block in np.split(audio, 20, axis=1)])
     assert error_db(output, fftconvolve(taps, audio[None], axes=2).sum(axis=1)[:, :200]) < -110
+
+
+@pytest.mark.parametrize("hop", [1, 8, 45, 64, 75, 128, 360])
+def test_the_convolver_takes_any_hop_and_more_rows_than_lanes(hop):
+    rng = np.random.default_rng(0)
+    first, taps = rng.standard_normal((2, 17, 18, 3 * hop), np.float32)
+    audio, convolver = rng.standard_normal((18, 8 * hop)), Convolver(first, hop)
+    convolver.change(taps)
+    output = np.hstack([convolver(block) for block in np.split(audio, 8, axis=1)])
+    wanted = fftconvolve(taps, audio[None], axes=2).sum(axis=1)
+    assert error_db(output[:, hop:], wanted[:, hop : 8 * hop]) < -110
+
+
+@pytest.mark.parametrize("hop", [64, 150, 256])
+def test_short_frames_give_back_the_hop_before(hop):
+    audio = np.random.default_rng(0).standard_normal((3, 8 * hop), np.float32)
+    analysis, synthesis = Analysis(3, hop), Synthesis(3, hop)
+    output = np.hstack([synthesis(analysis(block)) for block in np.split(audio, 8, axis=1)])
+    assert error_db(output[:, hop:], audio[:, :-hop]) < -110
 
 
 def test_the_limiter_keeps_the_tracks_in_proportion_and_within_full_scale():

@@ -6,8 +6,13 @@ from unmingle.kernels.simd.compiler import kernel
 
 
 @kernel
-def distort(sounded: np.ndarray, peak: float, terms: np.ndarray) -> float:
-    """Write x, x^2, x|x| and x^3, with x relative to its peak so far. Return that peak."""
+def distort(
+    sounded: np.ndarray, peak: float, coefficients: np.ndarray, terms: np.ndarray, out: np.ndarray
+) -> float:
+    """Write x, x^2, x|x| and x^3, and their weighted sum.
+
+    x is relative to its peak so far, which is returned.
+    """
     for s in range(len(sounded)):
         for t in range(sounded.shape[1]):
             peak = max(peak, abs(sounded[s, t]))
@@ -18,6 +23,11 @@ def distort(sounded: np.ndarray, peak: float, terms: np.ndarray) -> float:
             unit = x * scale
             terms[s, 0, t], terms[s, 1, t] = x, x * unit
             terms[s, 2, t], terms[s, 3, t] = x * abs(unit), x * unit * unit
+        for t in range(sounded.shape[1]):
+            total = np.float32(0)
+            for n in range(4):
+                total += coefficients[s, 0, n] * terms[s, n, t]
+            out[s, t] = total
     return peak
 
 

@@ -83,6 +83,8 @@ def _into_lanes(rows: np.ndarray, first: int, lanes: np.ndarray) -> None:
         for k in range(rows.shape[1] // 2):
             lanes[k, 0, lane] = rows[first + lane, 2 * k]
             lanes[k, 1, lane] = rows[first + lane, 2 * k + 1]
+        if rows.shape[1] % 2:
+            lanes[rows.shape[1] // 2, 0, lane] = rows[first + lane, -1]
 
 
 @part
@@ -95,6 +97,7 @@ def _out_of_lanes(lanes: np.ndarray, first: int, rows: np.ndarray) -> None:
 
 @part
 def forward(audio: np.ndarray, roots: np.ndarray, work: np.ndarray, spectra: np.ndarray) -> None:
+    """Write the spectra of signals, which are padded with zeros."""
     grid, half = complexes(work), len(roots) // 2
     for first in range(0, len(audio), LANES):
         fill(grid[0], 0)

@@ -10,6 +10,9 @@ from unmingle.kernels.simd.lanes import pair
 
 _SETTLING, _FLOOR_RISE, _OVER_FLOOR = 5, 1.008, 2  # frames; with each; the noise's mean
 _RISE, _ABOVE_NOISE = 3, 4  # an onset is so many times the power before it, and the noise
+# Under playback, an onset must exceed the residue so many times. If it comes from where the echo
+# does, by this cosine, it must exceed the echo itself.
+_OVER_RESIDUE, _ALIKE = 4, 0.92
 
 _KEPT = 0.99  # of a blend's sums, from one tick to the next
 # Errors that differ average out, so even poor filters get a share. Those that leave less than
@@ -65,6 +68,18 @@ def synthesise(
     for m in range(len(done)):
         for t in range(hop):
             done[m, t] += ends[m, t] * window[t]
+
+
+@kernel
+def partition(
+    taps: np.ndarray, roots: np.ndarray, work: np.ndarray, spectra: np.ndarray, filters: np.ndarray
+) -> None:
+    """Turn taps (outputs and channels, parts, hop) into filters for `convolve`."""
+    for row in range(len(taps)):
+        forward(taps[row], roots, work, spectra)
+        for block in range(len(filters)):
+            for lag in range(len(spectra)):
+                complexes(filters)[block, lag, row] = read_block(floats(spectra)[lag], block)
 
 
 @kernel
@@ -152,6 +167,22 @@ def follow_levels(
         older[k], last[k] = last[k], around[k]
         excess += power[k] - noise[k]
     return excess > 0
+
+
+@kernel
+def doubt_onsets(
+    power: np.ndarray,
+    echo: np.ndarray,
+    cross: np.ndarray,
+    shape: np.ndarray,
+    residue: np.ndarray,
+    onsets: np.ndarray,
+) -> None:
+    """Clear the onsets that an echo may have left, given its power and its `cross` spectrum."""
+    for k in range(len(onsets)):
+        if onsets[k]:
+            alike = abs(cross[k]) > _ALIKE * np.sqrt(echo[k]) * np.sqrt(power[k])
+            onsets[k] = power[k] > _OVER_RESIDUE * residue[k] + alike * shape[k]
 
 
 @kernel

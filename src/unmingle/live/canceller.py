@@ -72,7 +72,7 @@ class Canceller:
         played = self._played[:, : self._now - self._origin]
         start = self._now - self._tick - self._skipped
         sounded = path.clock.read(played, self._origin, start, self._tick)
-        echo = convolver(path.curve.of(path.curve.terms(sounded)))
+        echo = convolver(path.curve(sounded)[0])
         # A microphone that was muted, or a loudspeaker that was, must not gain an echo.
         drop_harmful(heard, echo, _HARMFUL)
         return echo

@@ -1,11 +1,9 @@
 """Long FIR filters with a short delay: overlap-save, with the filters cut into partitions."""
 
 import numpy as np
-import scipy.fft
 
 from unmingle.core import tiles
-from unmingle.kernels import layout
-from unmingle.kernels.ticks import convolve
+from unmingle.kernels.ticks import convolve, partition
 from unmingle.live.frames import fourier_plan
 
 
@@ -22,24 +20,26 @@ class Convolver:
         self._room = *fourier_plan(2 * hop), spectra, sums
         self._shape = outputs, hop + hop % 2  # transforms give samples in pairs
         self._newest = 0
-        self._filters = self._coming = self._partitioned(taps)
+        self._filters, self._spare = tiles.complexes(2, *self._past.shape[:2], outputs * channels)
         self._fade = np.linspace(0, 1, hop, dtype=np.float32)
-
-    def _partitioned(self, taps: np.ndarray) -> np.ndarray:
-        parts = scipy.fft.rfft(taps.reshape(-1, self._count, self._hop), 2 * self._hop)
-        filters = tiles.complexes(len(self._past), self._count, len(parts))
-        layout.tile_by_frame(parts.view(np.float32), 0, filters)
-        return filters
+        self.change(taps)
+        self._swap()
 
     def change(self, taps: np.ndarray) -> None:
         """Fade to other filters during the next hop."""
-        self._coming = self._partitioned(taps)
+        parts = np.ascontiguousarray(taps).reshape(-1, self._count, self._hop)
+        spectra = np.empty((self._count, 2 * self._hop + 2), np.float32)
+        partition(parts, *self._room[:2], spectra, self._spare)
+        self._changing = True
+
+    def _swap(self) -> None:
+        self._filters, self._spare, self._changing = self._spare, self._filters, False
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         self._newest = (self._newest - 1) % self._count
         outputs = self._filtered(samples)
-        if self._coming is not self._filters:
-            self._filters = self._coming
+        if self._changing:
+            self._swap()
             outputs += self._fade * (self._filtered(samples[:0]) - outputs)
         return outputs
 

@@ -4,16 +4,13 @@ import numpy as np
 
 from unmingle.bss.echo import residue
 from unmingle.bss.echo.spectra import crossed, power, smoothed
+from unmingle.kernels.ticks import doubt_onsets
 from unmingle.live.frames import FRAME_HOPS, Analysis, Levels, Synthesis
 from unmingle.live.places import Delays, Directions
 from unmingle.live.shapes import Shapes
 from unmingle.live.tracker import Tracker
 from unmingle.scene import compass
 from unmingle.scene.geometry import Array
-
-# Under playback, an onset must exceed the residue so many times. If it comes from where the echo
-# does, by this cosine, it must exceed the echo itself.
-_OVER_RESIDUE, _ALIKE = 4, 0.92
 
 
 class Listener:
@@ -59,9 +56,8 @@ class Listener:
             shape = residue.spilt(level := power(echoes), self._rate)
             left = leak.shares(self._bins) * shape
             gains = residue.gains(smoothed(levels.power, 3), left)
-            cross = np.abs(crossed(spectra, echoes))
-            alike = cross > _ALIKE * np.sqrt(level) * np.sqrt(levels.power)
-            onsets = onsets & (levels.power > _OVER_RESIDUE * left + alike * shape)
+            onsets = onsets.copy()
+            doubt_onsets(levels.power, level, crossed(spectra, echoes), shape, left, onsets)
         rows = np.zeros((len(self.energies), self._bins), np.complex64)
         rows[-1] = spectra[self.reference]
         self._follow(spectra, onsets)

@@ -62,7 +62,8 @@ class Places(ABC):
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors * (1 / (np.sqrt(np.vecdot(vectors, vectors, axis=1).real[:, None]) + 1e-30))
+    columns = vectors.swapaxes(1, -1)
+    return vectors * (1 / (np.sqrt(np.vecdot(columns, columns).real[:, None]) + 1e-30))
 
 
 class Directions(Places):

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from unmingle.bss.echo.clock import Clock
 from unmingle.bss.echo.path import EchoPath
+from unmingle.bss.echo.residue import Leak
 from unmingle.core import checks
 from unmingle.core.errors import InputError
 from unmingle.core.stft import Stft
@@ -160,7 +161,7 @@ class Stream:
         self._latest = self._separator(self._incoming[:microphones], self._incoming[microphones:])
         if self._toward is not None and self._ticks % 2:
             self._choose()
-        chosen = self._choice @ self._latest
+        chosen = self._choice.dot(self._latest)
         if self._wanted is not self._choice:
             fade = np.linspace(0, 1, self._tick, dtype=np.float32)
             chosen += fade * (self._wanted @ self._latest - chosen)
@@ -191,7 +192,8 @@ def _rehearse() -> None:
         pass
     listener.tracker.at[0] = 0
     for hop in np.split(audio, 16, axis=1):
-        listener.hear(hop, hop, None)
-    EchoPath(64, 2, 2, Clock(rate, 0, 0, True), 8).learn(audio[:, :128], audio, 0, 1024)
-    drop_harmful(audio, Blend(2)(audio, Convolver(audio.reshape(2, 1, -1), 1024)(audio[:1])), 1.0)
+        listener.hear(hop, hop, Leak(129))
+    EchoPath(64, 2, 2, Clock(rate, 0, 0, True), 8, 1).learn(audio[:, :128], audio, 0, 1024)
+    output = Convolver(audio[:, None], 1024)(audio[:1])
+    drop_harmful(audio, Blend(2)(audio, output), 1.0)
     tally(audio, np.ones(2, bool), audio[0].copy())

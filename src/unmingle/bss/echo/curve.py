@@ -16,15 +16,16 @@ class Curve:
         self._prior = self._doubt = np.diag(np.tile(_DOUBTS, speakers))
         self._peak = 1e-30
 
-    def terms(self, sounded: np.ndarray) -> np.ndarray:
-        """Return (speakers, terms, samples), with x relative to its peak so far."""
+    def __call__(self, sounded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return what drives the loudspeakers, and its terms (speakers, terms, samples)."""
+        driving = np.empty_like(sounded)
         terms = np.empty((len(sounded), len(_DOUBTS), sounded.shape[1]), np.float32)
-        self._peak = distort(sounded, self._peak, terms)
-        return terms
+        self._peak = distort(sounded, self._peak, self.coefficients, terms, driving)
+        return driving, terms
 
-    def of(self, terms: np.ndarray) -> np.ndarray:
-        """Add up the terms, or their spectra."""
-        return (self.coefficients @ terms.view(np.float32))[:, 0].view(terms.dtype)
+    def of(self, spectra: np.ndarray) -> np.ndarray:
+        """Add up the spectra of the terms."""
+        return (self.coefficients @ spectra.view(np.float32))[:, 0].view(spectra.dtype)
 
     def learn(self, echoes: np.ndarray, error: np.ndarray, variances: np.ndarray) -> None:
         """Take the spectra of each term's echo at a microphone, and of the error there."""
