@@ -5,8 +5,8 @@ import numpy as np
 from unmingle.kernels.bins import read_block, write_block
 from unmingle.kernels.fourier import forward, inverse
 from unmingle.kernels.simd.compiler import kernel, part
-from unmingle.kernels.simd.grids import complexes, floats
-from unmingle.kernels.simd.lanes import pair
+from unmingle.kernels.simd.grids import complexes, floats, write_run
+from unmingle.kernels.simd.lanes import LANES, pair, squared
 
 _SETTLING, _FLOOR_RISE, _OVER_FLOOR = 5, 1.008, 2  # frames; with each; the noise's mean
 _RISE, _ABOVE_NOISE = 3, 4  # an onset is so many times the power before it, and the noise
@@ -183,6 +183,23 @@ def doubt_onsets(
         if onsets[k]:
             alike = abs(cross[k]) > _ALIKE * np.sqrt(echo[k]) * np.sqrt(power[k])
             onsets[k] = power[k] > _OVER_RESIDUE * residue[k] + alike * shape[k]
+
+
+@kernel
+def match(seen: np.ndarray, bins: np.ndarray, expected: np.ndarray, out: np.ndarray) -> None:
+    """Write the squared product of each onset (microphones) with each place's wave in its bin.
+
+    The waves are shaped (bins, microphones, places).
+    """
+    for onset in range(len(bins)):
+        waves = floats(expected)[bins[onset]]
+        for block in range(-(-out.shape[1] // LANES)):
+            total = pair(0, 0)
+            for m in range(len(waves)):
+                total += pair(seen[onset, m].real, seen[onset, m].imag) * read_block(
+                    waves[m], block
+                )
+            write_run(floats(out)[onset], block * LANES, squared(total))
 
 
 @kernel

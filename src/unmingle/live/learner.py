@@ -99,7 +99,7 @@ class Learner:
     def hear(self, audio: np.ndarray, guides: np.ndarray) -> None:
         """Take in a frame (channels, size), and a rough estimate of each talker in it."""
         spectra, rough = (scipy.fft.rfft(each * self._stft.window) for each in (audio, guides))
-        self._fresh += self._memory.offer(spectra, rough.real**2 + rough.imag**2)
+        self._fresh += self._memory.offer(spectra, np.abs(rough) ** 2)
 
     def disown(self, talker: int) -> None:
         """Start an output afresh, for somebody else."""
@@ -140,7 +140,7 @@ class Learner:
         """The model ties the bins of a block together; this ties the blocks to the guides."""
         loudness = _shares(row_powers(white.scales * responses(white, filters))) @ _averager(LANES)
         heard = _shares((powers.mT * loudness)[: tiles.blocks_for(white.band)] + 1e-12)
-        cue, guided = alignment.Envelopes(heard), _LikeGuides(heard, guides)
+        cue, guided = alignment.Envelopes(heard.copy()), _LikeGuides(heard, guides)
         yield
         order = alignment.align([guided, cue])
         order = order[

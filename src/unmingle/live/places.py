@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 import scipy.fft
 
+from unmingle.kernels.ticks import match
 from unmingle.scene import compass
 from unmingle.scene.geometry import Array, gap
 
@@ -43,8 +44,10 @@ class Places(ABC):
 
     def fits(self, bins: np.ndarray, phases: np.ndarray) -> np.ndarray:
         """Return log likelihoods (onsets, places). `bins` count from the band's first."""
-        seen = _unit(self._whitening[bins] @ phases[..., None]).mT
-        return compass.log_likelihood(np.abs(seen @ self._expected[bins])[:, 0] ** 2)
+        seen = np.ascontiguousarray(_unit(self._whitening[bins] @ phases[..., None])[..., 0])
+        matches = np.empty((len(bins), len(self)), np.float32)
+        match(seen, np.ascontiguousarray(bins), self._expected.view(np.float32), matches)
+        return compass.log_likelihood(matches)
 
     @abstractmethod
     def _whitening_for(self, alive: np.ndarray) -> np.ndarray:

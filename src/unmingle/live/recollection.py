@@ -39,7 +39,7 @@ class Recollection:
 
     def offer(self, spectra: np.ndarray, guide: np.ndarray) -> bool:
         """Keep a frame (channels, bins) and the talkers' powers in it, if it is worth keeping."""
-        powers = np.abs(spectra[:, self._speech]).astype(float) ** 2
+        powers = np.square(np.abs(spectra[:, self._speech]), dtype=float)
         levels = 10 * np.log10(powers.reshape(len(powers), _BANDS, -1).sum(axis=(0, 2)) + 1e-60)
         self._before = [*self._before[-2:], levels]
         if not powers.any() or np.sqrt(np.mean((levels - self._before[0]) ** 2)) < _LIVELY_DB:
@@ -56,7 +56,7 @@ class Recollection:
         layout.tile_by_frame(scaled[:, None].view(np.float32), slot, self._stored)
         self._slots.append(slot)
         self._owners[slot] = owners
-        self._guides[:, slot] = gain * np.add.reduceat(guide, range(0, self._bins, LANES), 1).T
+        self._guides[:, slot] = gain * np.add.reduceat(guide, np.arange(0, self._bins, LANES), 1).T
         return True
 
     def disown(self, talker: int) -> None:

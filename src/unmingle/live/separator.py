@@ -18,6 +18,7 @@ from unmingle.scene.geometry import Array
 
 TICKS_AHEAD = 3  # that the outputs see
 _FRAME_TICKS, _HOP_TICKS, _LESSON_TICKS = 48, 16, 32
+_LONE_TICKS = 128  # between lessons with one source, for which the long filters count for nothing
 # Soon after the echo is found, sources so young are dropped: one of them is the loudspeaker.
 _SETTLING_TICKS, _SUSPECT_HOPS = 80, 110
 _ENOUGH_MICROPHONES = 4
@@ -127,7 +128,8 @@ class Separator:
 
     def _learn(self) -> None:
         """Do a small share of the learning."""
-        if self._ticks % _LESSON_TICKS == 0 and self._lesson_is_due():
+        lone = np.count_nonzero(self._listener.tracker.at >= 0) < 2
+        if self._ticks % (_LONE_TICKS if lone else _LESSON_TICKS) == 0 and self._learner.ready:
             self._work = self._lesson()
         if self._ticks % (2 * _LESSON_TICKS) == _LESSON_TICKS - 4:
             self.roster.judge()
@@ -135,14 +137,6 @@ class Separator:
             with limited_to(1):
                 if next(self._work, True):
                     self._work = None
-
-    def _lesson_is_due(self) -> bool:
-        """The long filters count for little with one talker, and for nothing with one source."""
-        sources, talkers = (
-            np.count_nonzero(each >= 0) for each in (self._listener.tracker.at, self.roster.sources)
-        )
-        period = 1 if talkers > 1 else 2 if sources > 1 else 4
-        return self._ticks // _LESSON_TICKS % period == 0 and self._learner.ready
 
     def _lesson(self) -> Iterator[None]:
         yield from self._learner.lesson()

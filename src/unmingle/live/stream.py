@@ -13,7 +13,6 @@ from unmingle.core.errors import InputError
 from unmingle.core.stft import Stft
 from unmingle.io import arrays
 from unmingle.kernels.echo import drop_harmful
-from unmingle.kernels.ticks import tally
 from unmingle.live.blend import Blend
 from unmingle.live.convolver import Convolver
 from unmingle.live.learner import Learner
@@ -193,7 +192,7 @@ def _rehearse() -> None:
     listener.tracker.at[0] = 0
     for hop in np.split(audio, 16, axis=1):
         listener.hear(hop, hop, Leak(129))
-    EchoPath(64, 2, 2, Clock(rate, 0, 0, True), 8, 1).learn(audio[:, :128], audio, 0, 1024)
+    EchoPath(64, 2, 2, Clock(rate, 0, 0, True), 8).learn(audio[:, :128], audio, 0, 1024)
     output = Convolver(audio[:, None], 1024)(audio[:1])
     drop_harmful(audio, Blend(2)(audio, output), 1.0)
-    tally(audio, np.ones(2, bool), audio[0].copy())
+    listener.tracker.hear(np.ones((2, 129), np.complex64), np.ones(129, bool))

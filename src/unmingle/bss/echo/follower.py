@@ -11,7 +11,6 @@ from unmingle.bss.echo.spectra import TINY, crossed, power
 
 _TICK_SECONDS, HOP_TICKS = 0.008, 8
 _SEARCH_HOPS = 4
-_LIVE_CURVE_PERIOD = 3  # hops: a stream is short of time, and a loudspeaker changes slowly
 _RUNAWAY = 4  # times the microphones' power: a filter that leaves more does not work
 _SURE = 4  # further sightings: at a false delay, a filter may work and yet be poor
 _PATIENCE = 48  # hops, with a filter at the right delay that does not work
@@ -71,6 +70,5 @@ class Follower:
         # Reading between samples takes some that come later. With no buffer, there is no drift.
         free = not self._causal or delay > 2 * REACH
         clock = Clock(self._rate, delay - lead, end, free)
-        period = _LIVE_CURVE_PERIOD if self._causal else 1
-        self.path = EchoPath(self.hop, len(heard), len(played), clock, lead, period)
+        self.path = EchoPath(self.hop, len(heard), len(played), clock, lead)
         self.leak, self._fit, self._lost, self._sightings = Leak(self.hop + 1), np.zeros(2), 0, 0

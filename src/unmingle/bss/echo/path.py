@@ -19,7 +19,6 @@ from unmingle.kernels.echo import overlap, predict, shrink
 LAGS = 5  # the length of the room's filter, in hops
 _FADING = 0.1  # of the room's power, expected from one hop to the next
 _RENEWAL = 1e-5  # of the filter's power: how far it may change unnoticed in a hop
-_EARLY_FRAMES = 32  # in which the curve settles
 _CAUTION = 15  # `Misfit` is slow, and sees only part of an error
 
 
@@ -37,13 +36,8 @@ class EchoPath:
     bin by bin, on the playback's past frames, but always from the FIR filter's true error.
     """
 
-    def __init__(
-        self, hop: int, microphones: int, speakers: int, clock: Clock, lead: int, curve_period: int
-    ) -> None:
-        """The clock's delay is that of the first tap, and the loudest echo is `lead` taps on.
-
-        Once it has settled, the curve learns from one frame in every `curve_period`.
-        """
+    def __init__(self, hop: int, microphones: int, speakers: int, clock: Clock, lead: int) -> None:
+        """The clock's delay is that of the first tap, and the loudest echo is `lead` taps on."""
         self.clock, self.curve, self.lead, self._hop = clock, Curve(speakers), lead, hop
         self.taps = np.zeros((microphones, speakers, LAGS * hop), np.float32)
         self._span = (LAGS + 2) * hop
@@ -55,8 +49,7 @@ class EchoPath:
         # The covariance of the filter's lags in each bin. All microphones share it.
         self._doubt = np.zeros((speakers * LAGS, speakers * LAGS, hop + 1), np.complex64)
         self._diagonal = self._doubt.reshape(-1, hop + 1)[:: speakers * LAGS + 1].real
-        self._misfit = Misfit(microphones, speakers * LAGS, hop + 1)
-        self._frames, self._curve_period = 0, curve_period
+        self._misfit, self._fresh = Misfit(microphones, speakers * LAGS, hop + 1), True
 
     def learn(self, audio: np.ndarray, played: np.ndarray, origin: int, end: int) -> Frame | None:
         """Take the microphones' frame that ends at sample `end`. `played` begins at `origin`."""
@@ -65,16 +58,14 @@ class EchoPath:
         if not (sounded.any() and audio.any()):
             return None
         driving, terms = self.curve(sounded)
-        self._frames += 1
-        if bending := self._frames < _EARLY_FRAMES or self._frames % self._curve_period == 0:
-            spectra = scipy.fft.rfft(terms, self._size)
-        drives = self.curve.of(spectra) if bending else scipy.fft.rfft(driving, self._size)
+        spectra = scipy.fft.rfft(terms, self._size)
+        drives = self.curve.of(spectra)
         echo = self._framed(reduce(np.add, self._responses.swapaxes(0, 1) * drives[:, None]))
         heard, past = scipy.fft.rfft(audio * self._window), self._past(driving)
         levels = smoothed(power(heard) + power(echo), 15)
         levels += 1e-4 * levels.mean() + TINY
-        if self._frames == 1:  # for all we know, everything is echo
-            source = smoothed(power(past), 65)
+        if self._fresh:  # for all we know, everything is echo
+            self._fresh, source = False, smoothed(power(past), 65)
             self._diagonal += (
                 self._shape * smoothed(levels, 65) / (source + 1e-3 * source.mean() + TINY)
             )
@@ -87,9 +78,8 @@ class EchoPath:
         echo *= self.clock.follow(heard - echo, echo, _variances(heard - echo) + unsure)
         error = heard - echo
         variances, loudest = _variances(error) + unsure, np.vecdot(echo, echo).real.argmax()
-        if bending:
-            echoes = self._framed(self._responses[loudest, :, None] * spectra)
-            self.curve.learn(echoes.reshape(-1, self._hop + 1), error[loudest], variances)
+        echoes = self._framed(self._responses[loudest, :, None] * spectra)
+        self.curve.learn(echoes.reshape(-1, self._hop + 1), error[loudest], variances)
 
         gain = spread * (1 / variances)
         self._step(error[:, None] * gain)
