@@ -7,7 +7,6 @@ from unmingle.scene.speech import SPEECH, speechiness
 
 # Times are in hops, of about 16 ms.
 _JUDGED, _TELLING = 132, 8  # a verdict on speech takes so many, and so many of them with votes
-_SURE = 8  # times as many votes between the verdicts on a clear voice
 _TRUST = 0.25  # in one verdict, against those before
 _NOISE, _CLEARLY = 0.3, 0.08  # a verdict that costs a source its output; a lead over another
 _VOICE = 0.75  # verdicts from here up are all alike
@@ -90,7 +89,6 @@ class Roster:
     def judge(self) -> None:
         """Listen for speech in the source that has sounded the most since its last turn."""
         waiting = self._unjudged * (self._tracker.ages > _JUDGED // 2)
-        waiting[self._speech > _VOICE] /= _SURE
         if waiting[source := int(waiting.argmax())] < _TELLING:
             return
         self._unjudged[source] = 0
