@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 import scipy.fft
 
+from unmingle.kernels.ticks import match
 from unmingle.scene import compass
 from unmingle.scene.geometry import Array, gap
 
@@ -43,8 +44,10 @@ class Places(ABC):
 
     def fits(self, bins: np.ndarray, phases: np.ndarray) -> np.ndarray:
         """Return log likelihoods (onsets, places). `bins` count from the band's first."""
-        seen = _unit(self._whitening[bins] @ phases[..., None]).mT
-        return compass.log_likelihood(np.abs(seen @ self._expected[bins])[:, 0] ** 2)
+        seen = np.ascontiguousarray(_unit(self._whitening[bins] @ phases[..., None])[..., 0])
+        matches = np.empty((len(bins), len(self)), np.float32)
+        match(seen, np.ascontiguousarray(bins), self._expected.view(np.float32), matches)
+        return compass.log_likelihood(matches)
 
     @abstractmethod
     def _whitening_for(self, alive: np.ndarray) -> np.ndarray:
@@ -62,7 +65,8 @@ class Places(ABC):
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors * (1 / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-30))
+    columns = vectors.swapaxes(1, -1)
+    return vectors * (1 / (np.sqrt(np.vecdot(columns, columns).real[:, None]) + 1e-30))
 
 
 class Directions(Places):
@@ -72,6 +76,7 @@ class Directions(Places):
         self._array, around = array, array.azimuths[::_STEP_DEGREES]
         heights = [0, _RAISED_DEGREES] if array.axis is None else [0]
         azimuths = np.tile(around, len(heights))
+        self._gaps = gap(azimuths, azimuths[:, None])
         detours = array.detours(azimuths, np.repeat(heights, len(around)))
         super().__init__(frequencies, detours.T / array.speed_of_sound, azimuths)
 
@@ -82,7 +87,7 @@ class Directions(Places):
         return np.linalg.inv(np.linalg.cholesky(diffuse)) * alive
 
     def gaps(self, place: int) -> np.ndarray:
-        return gap(self.azimuths, self.azimuths[place])
+        return self._gaps[place]
 
 
 class Delays(Places):
