@@ -3,8 +3,7 @@
 import numpy as np
 
 from unmingle.kernels.bins import read_block, write_block
-from unmingle.kernels.fourier import forward, inverse
-from unmingle.kernels.simd.compiler import kernel, part
+from unmingle.kernels.simd.compiler import kernel
 from unmingle.kernels.simd.grids import complexes, floats, write_run
 from unmingle.kernels.simd.lanes import LANES, pair, squared
 
@@ -21,89 +20,25 @@ _USUAL, _MORE, _GOOD = 0.25, 0.55, 0.04
 _OVERCONFIDENCE = 20  # of the short frames' model
 
 
-@part
-def _slide(recent: np.ndarray, samples: np.ndarray) -> None:
-    hop = samples.shape[1]
-    for m in range(len(recent)):
-        row, later, end = recent[m], recent[m, hop:], recent[m, -hop:]
-        for t in range(len(later)):
-            row[t] = later[t]
-        for t in range(hop):
-            end[t] = samples[m, t]
-
-
 @kernel
-def analyse(
-    samples: np.ndarray,
-    recent: np.ndarray,
-    window: np.ndarray,
-    windowed: np.ndarray,
-    roots: np.ndarray,
-    work: np.ndarray,
-    spectra: np.ndarray,
-) -> None:
-    """Move samples into the end of a `recent` frame, and write its spectra."""
-    _slide(recent, samples)
-    for m in range(len(recent)):
-        for t in range(len(window)):
-            windowed[m, t] = recent[m, t] * window[t]
-    forward(windowed, roots, work, spectra)
-
-
-@kernel
-def synthesise(
-    spectra: np.ndarray,
-    window: np.ndarray,
-    roots: np.ndarray,
-    work: np.ndarray,
-    ends: np.ndarray,
-    done: np.ndarray,
-) -> None:
-    """Overlap the last two hops of a frame with the `ends` of the one before, and replace those."""
-    hop = done.shape[1]
-    for m in range(len(done)):
-        for t in range(hop):
-            done[m, t] = ends[m, hop + t] * window[hop + t]
-    inverse(spectra, roots, work, ends)
-    for m in range(len(done)):
-        for t in range(hop):
-            done[m, t] += ends[m, t] * window[t]
-
-
-@kernel
-def partition(
-    taps: np.ndarray, roots: np.ndarray, work: np.ndarray, spectra: np.ndarray, filters: np.ndarray
-) -> None:
-    """Turn taps (outputs and channels, parts, hop) into filters for `convolve`."""
-    for row in range(len(taps)):
-        forward(taps[row], roots, work, spectra)
+def partition(spectra: np.ndarray, filters: np.ndarray) -> None:
+    """Lay out spectra (outputs and channels, parts, bins) as filters for `convolve`."""
+    for row in range(len(spectra)):
         for block in range(len(filters)):
-            for lag in range(len(spectra)):
-                complexes(filters)[block, lag, row] = read_block(floats(spectra)[lag], block)
+            for lag in range(len(spectra[row])):
+                complexes(filters)[block, lag, row] = read_block(floats(spectra)[row, lag], block)
 
 
 @kernel
 def convolve(
-    samples: np.ndarray,
-    recent: np.ndarray,
-    newest: int,
-    past: np.ndarray,
-    filters: np.ndarray,
-    roots: np.ndarray,
-    work: np.ndarray,
-    spectra: np.ndarray,
-    sums: np.ndarray,
-    out: np.ndarray,
+    spectra: np.ndarray, newest: int, past: np.ndarray, filters: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Filter by overlap-save, once any `samples` have moved into the two `recent` hops.
+    """Sum the products for overlap-save, given the spectra of the last two hops.
 
-    Their spectra go into the ring `past` [block, part, channel], where older parts follow the
-    `newest`. The filters are [block, part, output and channel].
+    They go into the ring `past` [block, part, channel], where older parts follow the `newest`.
+    The filters are [block, part, output and channel].
     """
     channels, parts = len(spectra), past.shape[1]
-    if len(samples):
-        _slide(recent, samples)
-        forward(recent, roots, work, spectra)
     for block in range(len(past)):
         X, W = complexes(past)[block], complexes(filters)[block]
         for m in range(channels):
@@ -115,7 +50,6 @@ def convolve(
                     total += W[lag, n * channels + m] * X[slot, m]
                 slot = slot + 1 if slot + 1 < parts else 0
             write_block(floats(sums)[n], block, total)
-    inverse(sums, roots, work, out)
 
 
 @kernel

@@ -1,10 +1,10 @@
 """Long FIR filters with a short delay: overlap-save, with the filters cut into partitions."""
 
 import numpy as np
+import scipy.fft
 
 from unmingle.core import tiles
 from unmingle.kernels.ticks import convolve, partition
-from unmingle.live.frames import fourier_plan
 
 
 class Convolver:
@@ -16,9 +16,7 @@ class Convolver:
         self._hop, self._count = hop, length // hop
         self._recent = np.zeros((channels, 2 * hop), np.float32)
         self._past = tiles.complexes(tiles.blocks_for(hop + 1), self._count, channels)
-        spectra, sums = (np.zeros((rows, 2 * hop + 2), np.float32) for rows in (channels, outputs))
-        self._room = *fourier_plan(2 * hop), spectra, sums
-        self._shape = outputs, hop + hop % 2  # transforms give samples in pairs
+        self._sums = np.zeros((outputs, 2 * hop + 2), np.float32)
         self._newest = 0
         self._filters, self._spare = tiles.complexes(2, *self._past.shape[:2], outputs * channels)
         self._fade = np.linspace(0, 1, hop, dtype=np.float32)
@@ -27,9 +25,8 @@ class Convolver:
 
     def change(self, taps: np.ndarray) -> None:
         """Fade to other filters during the next hop."""
-        parts = np.ascontiguousarray(taps).reshape(-1, self._count, self._hop)
-        spectra = np.empty((self._count, 2 * self._hop + 2), np.float32)
-        partition(parts, *self._room[:2], spectra, self._spare)
+        parts = taps.astype(np.float32, "C", copy=False).reshape(-1, self._count, self._hop)
+        partition(scipy.fft.rfft(parts, 2 * self._hop).view(np.float32), self._spare)
         self._changing = True
 
     def _swap(self) -> None:
@@ -37,13 +34,14 @@ class Convolver:
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         self._newest = (self._newest - 1) % self._count
-        outputs = self._filtered(samples)
+        self._recent = np.concatenate([self._recent[:, self._hop :], samples], 1, dtype=np.float32)
+        spectra = scipy.fft.rfft(self._recent).view(np.float32)
+        outputs = self._filtered(spectra)
         if self._changing:
             self._swap()
-            outputs += self._fade * (self._filtered(samples[:0]) - outputs)
+            outputs += self._fade * (self._filtered(spectra) - outputs)
         return outputs
 
-    def _filtered(self, samples: np.ndarray) -> np.ndarray:
-        out, samples = np.empty(self._shape, np.float32), np.ascontiguousarray(samples, np.float32)
-        convolve(samples, self._recent, self._newest, self._past, self._filters, *self._room, out)
-        return out[:, 1:].copy() if self._hop % 2 else out
+    def _filtered(self, spectra: np.ndarray) -> np.ndarray:
+        convolve(spectra, self._newest, self._past, self._filters, self._sums)
+        return scipy.fft.irfft(self._sums.view(np.complex64))[:, self._hop :].copy()

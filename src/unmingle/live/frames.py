@@ -1,47 +1,38 @@
 """Short frames with a short delay, and what stands out in them."""
 
 import numpy as np
+import scipy.fft
 
 from unmingle.bss.echo.spectra import TINY, power, smoothed
-from unmingle.core import tiles
-from unmingle.kernels.ticks import analyse, follow_levels, synthesise
+from unmingle.kernels.ticks import follow_levels
 
 FRAME_HOPS = 4
 _DEAD, _VERDICT = 1e-3, 8  # of the loudest microphone's power, in so many frames with sound
-
-
-def fourier_plan(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the roots and the room that kernels need for transforms of an even size."""
-    roots = np.exp(-2j * np.pi * np.arange(size) / size).astype(np.complex64)
-    return roots, tiles.complexes(2, size // 2 + 1)
 
 
 class Analysis:
     """Frames whose window ends steeply, so that only their last two hops need resynthesis."""
 
     def __init__(self, channels: int, hop: int) -> None:
-        self._audio, self._windowed = np.zeros((2, channels, FRAME_HOPS * hop), np.float32)
-        self._window, self._plan = _window(hop), fourier_plan(FRAME_HOPS * hop)
+        self._audio, self._window = np.zeros((channels, FRAME_HOPS * hop), np.float32), _window(hop)
 
     def __call__(self, audio: np.ndarray) -> np.ndarray:
         """Take a hop (channels, samples), and return spectra (channels, bins)."""
-        spectra = np.empty((len(audio), len(self._window) + 2), np.float32)
-        analyse(audio.copy(), self._audio, self._window, self._windowed, *self._plan, spectra)
-        return spectra.view(np.complex64)
+        self._audio = np.concatenate([self._audio[:, audio.shape[1] :], audio], 1, dtype=np.float32)
+        return scipy.fft.rfft(self._audio * self._window)
 
 
 class Synthesis:
     """The way back. Each frame completes the hop before its last."""
 
     def __init__(self, channels: int, hop: int) -> None:
-        self._hop, self._ends = hop, np.zeros((channels, 2 * hop), np.float32)
-        self._plan = fourier_plan(FRAME_HOPS * hop)
+        self._hop, self._end = hop, np.zeros((channels, hop), np.float32)
         whole = np.hanning(2 * hop + 1)[:-1].astype(np.float32)
         self._window = whole / _window(hop)[-2 * hop :]
 
     def __call__(self, spectra: np.ndarray) -> np.ndarray:
-        done = np.empty((len(spectra), self._hop), np.float32)
-        synthesise(spectra.view(np.float32), self._window, *self._plan, self._ends, done)
+        ends = scipy.fft.irfft(spectra)[:, -2 * self._hop :] * self._window
+        done, self._end = self._end + ends[:, : self._hop], ends[:, self._hop :]
         return done
 
 
