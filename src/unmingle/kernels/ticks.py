@@ -43,7 +43,7 @@ def convolve(
         X, W = complexes(past)[block], complexes(filters)[block]
         for m in range(channels):
             X[newest, m] = read_block(floats(spectra)[m], block)
-        for n in range(len(out)):
+        for n in range(len(sums)):
             total, slot = pair(0, 0), newest
             for lag in range(parts):
                 for m in range(channels):

@@ -87,7 +87,9 @@ def _failing(
     voices = speech >= _VOICE
     if voices.sum() <= (context.options.talkers or np.inf):
         return order < 0
-    least = voices & (costs <= min(_UNDENIABLE, costs[voices].min()))
+    # A voice too many is still a source if it has its own direction. It will go to the rest.
+    voices &= ~_stands_apart(estimate.courses) if estimate.courses else True
+    least = voices & (costs <= costs[voices].min(initial=_UNDENIABLE))
     return least & (order == np.where(least, speech, np.inf).argmin())
 
 
