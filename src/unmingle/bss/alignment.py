@@ -9,8 +9,8 @@ from itertools import combinations
 from typing import Protocol
 
 import numpy as np
-import scipy.fft
 
+from unmingle.core import fourier
 from unmingle.scene import compass
 from unmingle.scene.geometry import Array
 
@@ -165,7 +165,7 @@ class Smoothness:
         vectors = _unit(mixing.swapaxes(1, 2))
         self._features = _unit(vectors[..., first] * vectors[..., second].conj())
         self._size = max(2, 2 * len(mixing) - 2)
-        lags = np.abs(scipy.fft.fftfreq(self._size, 1 / self._size))
+        lags = np.abs(np.fft.fftfreq(self._size, 1 / self._size))
         self._window = np.maximum(0, 1 - lags / taps, dtype=np.float32)[:, None, None]
         self._span = max(1, self._size // (2 * taps))  # bins over which the spectra stay alike
 
@@ -185,8 +185,8 @@ class Smoothness:
         return order
 
     def scores(self, order: np.ndarray) -> np.ndarray:
-        filters = scipy.fft.irfft(reordered(self._features, order), self._size, axis=0)
-        smooth = scipy.fft.rfft(filters * self._window, axis=0)[: len(order)]
+        filters = fourier.irfft(reordered(self._features, order), self._size, axis=0)
+        smooth = fourier.rfft(filters * self._window, axis=0)[: len(order)]
         return np.einsum("fnp,fkp->fnk", self._features, smooth.conj()).real
 
 

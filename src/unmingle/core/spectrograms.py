@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
+
+from unmingle.core import fourier
 
 _FRAME_SECONDS, _HIGHEST_HZ, _MOST_COLUMNS, _FRAMES_IN_COLUMN = 0.032, 8000, 4000, 4
 
@@ -31,7 +32,7 @@ class Spectrogram:
                 end = position + len(held) - size + 1
                 inside = starts[np.searchsorted(starts, position) : np.searchsorted(starts, end)]
                 frames = sliding_window_view(held, size)[inside - position] * window
-                powers.append(np.abs(scipy.fft.rfft(frames)[:, :bins]) ** 2)
+                powers.append(np.abs(fourier.rfft(frames)[:, :bins]) ** 2)
                 held, position = held[end - position :], end
         means = np.concatenate(powers).reshape(columns, each, bins).mean(axis=1)
         return cls(10 * np.log10(means.T + 1e-30), samples / rate, bins * rate / size)

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
-from unmingle.core import threads
+from unmingle.core import fourier, threads
 from unmingle.core.tiles import Tiles
 from unmingle.kernels import layout
 from unmingle.kernels.statistics import FRAME_GROUP
@@ -19,7 +18,7 @@ _TASK_SAMPLES = 1 << 17
 
 def frame_length(seconds: float, rate: float) -> int:
     """Return a quick FFT size of at least about `seconds`."""
-    return OVERLAP * scipy.fft.next_fast_len(max(4, round(seconds * rate / OVERLAP)), real=True)
+    return OVERLAP * fourier.size_from(max(4, round(seconds * rate / OVERLAP)))
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,8 @@ class Stft:
         channels, samples = audio.shape
         tiles = Tiles.unfilled(bins or self.bins, channels, self.frames(samples))
         offsets = (gain * audio.mean(axis=1, keepdims=True)).astype(np.float32) if centred else None
-        window, step = self.window, self._frames_per_task(channels, 2)
+        # This is `fourier.rfft`, with its scaling done in the window.
+        window, step = self.size * self.window, self._frames_per_task(channels, 2)
 
         def transform(first: int) -> None:
             start = (first + 1 - self.overlap) * self.hop
@@ -73,7 +73,7 @@ class Stft:
             if offsets is not None:
                 filled -= offsets
             frames = sliding_window_view(piece, self.size, axis=1)[:, :: self.hop] * window
-            spectra = np.ascontiguousarray(scipy.fft.rfft(frames, overwrite_x=True))
+            spectra = np.ascontiguousarray(np.fft.rfft(frames, norm="forward"))
             layout.tile_by_frame(spectra.view(np.float32), first, tiles.grid)
 
         threads.for_each(transform, range(0, tiles.frames, step))
@@ -94,7 +94,7 @@ class Stft:
             count = min(step, hops - first)
             spectra = np.empty((outputs, count + self.overlap - 1, self.bins), np.complex64)
             layout.filter_by_frame(tiles.grid, filters, first, spectra.view(np.float32))
-            frames = scipy.fft.irfft(spectra, self.size, overwrite_x=True)
+            frames = fourier.irfft(spectra, self.size)
             frames = frames.reshape(outputs, -1, self.overlap, self.hop)
             frames *= dual
             piece = frames[:, :count, -1].copy()

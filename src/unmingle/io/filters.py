@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.fft
 from numpy.typing import ArrayLike
 
-from unmingle.core import checks
+from unmingle.core import checks, fourier
 from unmingle.core.errors import InputError
 from unmingle.core.stft import Stft
 from unmingle.io import arrays
@@ -41,10 +40,10 @@ class Filters:
         `tapered=False` gives the bare inverse DFT, one frame long, as in Visser's paper.
         """
         size = 2 * len(matrices) - 2
-        periodic = scipy.fft.irfft(np.moveaxis(matrices, 0, -1), size).astype(np.float32)
+        periodic = fourier.irfft(np.moveaxis(matrices, 0, -1), size).astype(np.float32)
         if not tapered:
             return cls(np.roll(periodic, size // 2, axis=-1), size // 2, rate)
-        taper = scipy.fft.irfft(np.abs(scipy.fft.rfft(Stft(size).window, 2 * size)) ** 2)
+        taper = fourier.irfft(np.abs(fourier.rfft(Stft(size).window, 2 * size)) ** 2)
         return cls(np.tile(periodic, 2) * np.roll(taper / taper[0], size), size, rate)
 
     def picking(self, channels: Sequence[int], total: int) -> "Filters":

@@ -1,9 +1,8 @@
 """Long FIR filters with a short delay: overlap-save, with the filters cut into partitions."""
 
 import numpy as np
-import scipy.fft
 
-from unmingle.core import tiles
+from unmingle.core import fourier, tiles
 from unmingle.kernels.ticks import convolve, partition
 
 
@@ -33,13 +32,13 @@ class Convolver:
 
     def _lay_out(self, taps: np.ndarray, filters: np.ndarray) -> None:
         self._parts[..., : self._hop] = taps.reshape(*taps.shape[:2], -1, self._hop)
-        spectra = scipy.fft.rfft(self._parts.reshape(-1, self._count, 2 * self._hop))
+        spectra = fourier.rfft(self._parts.reshape(-1, self._count, 2 * self._hop))
         partition(spectra.view(np.float32), filters)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         self._newest = (self._newest - 1) % self._count
         self._recent = np.concatenate([self._recent[:, self._hop :], samples], 1, dtype=np.float32)
-        spectra = scipy.fft.rfft(self._recent).view(np.float32)
+        spectra = fourier.rfft(self._recent).view(np.float32)
         outputs = self._filtered(spectra)
         if self._fading:
             self._filters, self._next, self._fading = self._next, self._filters, False
@@ -48,4 +47,4 @@ class Convolver:
 
     def _filtered(self, spectra: np.ndarray) -> np.ndarray:
         convolve(spectra, self._newest, self._past, self._filters, self._sums.view(np.float32))
-        return scipy.fft.irfft(self._sums)[:, self._hop :].copy()
+        return fourier.irfft(self._sums)[:, self._hop :].copy()

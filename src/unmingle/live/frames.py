@@ -1,8 +1,8 @@
 """Short frames with a short delay, and what stands out in them."""
 
 import numpy as np
-import scipy.fft
 
+from unmingle.core import fourier
 from unmingle.kernels.ticks import follow_levels
 
 FRAME_TICKS = 4
@@ -18,7 +18,7 @@ class Analysis:
     def __call__(self, audio: np.ndarray) -> np.ndarray:
         """Take a tick (channels, samples), and return spectra (channels, bins)."""
         self._ticks = [*(self._ticks[1:] or [0 * audio] * (FRAME_TICKS - 1)), audio.copy()]
-        return scipy.fft.rfft(np.concatenate(self._ticks, axis=1) * self._window)
+        return fourier.rfft(np.concatenate(self._ticks, axis=1) * self._window)
 
 
 class Synthesis:
@@ -30,7 +30,7 @@ class Synthesis:
         self._window = whole / _window(tick)[-2 * tick :]
 
     def __call__(self, spectra: np.ndarray) -> np.ndarray:
-        ends = scipy.fft.irfft(spectra)[:, -2 * self._tick :] * self._window
+        ends = fourier.irfft(spectra)[:, -2 * self._tick :] * self._window
         done, self._end = self._end + ends[:, : self._tick], ends[:, self._tick :]
         return done
 

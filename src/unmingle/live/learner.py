@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.fft
 
 from unmingle.bss import alignment, engine
 from unmingle.bss.outputs import responses
 from unmingle.bss.whitening import Whitened, row_powers, unit_rows
-from unmingle.core import tiles
+from unmingle.core import fourier, tiles
 from unmingle.core.stft import Stft
 from unmingle.kernels import causal, guided, layout
 from unmingle.kernels.models.weights import BlockWeights
@@ -117,7 +116,7 @@ class Learner:
 
     def hear(self, audio: np.ndarray) -> None:
         """Take in a frame (rows, size): the channels, and then a rough estimate of each talker."""
-        self._fresh += self._memory.offer(scipy.fft.rfft(audio * self._stft.window))
+        self._fresh += self._memory.offer(fourier.rfft(audio * self._stft.window))
 
     def disown(self, talker: int) -> None:
         """Start an output afresh, for somebody else."""
@@ -187,8 +186,8 @@ class Learner:
         scratch = tiles.complexes(2, *self._covariances.shape[1:3])
         causal.approach(self._covariances, self._wanted, self._causal, self._iterate, scratch)
         spectra = tiles.complex_bins(self._iterate, self._stft.bins).transpose(2, 1, 0)
-        taps = scipy.fft.irfft(spectra, self._stft.size)
+        taps = fourier.irfft(spectra, self._stft.size)
         taps[..., self._lags.stop : self._lags.start] = 0
-        spectra = np.ascontiguousarray(scipy.fft.rfft(taps))
+        spectra = np.ascontiguousarray(fourier.rfft(taps))
         layout.tile_by_frame(spectra.view(np.float32), 0, self._causal)
         return taps

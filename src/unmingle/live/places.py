@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-import scipy.fft
 
+from unmingle.core import fourier
 from unmingle.kernels.ticks import match
 from unmingle.scene import compass
 from unmingle.scene.geometry import Array, gap
@@ -97,8 +97,8 @@ class Delays(Places):
     def __init__(self, frequencies: np.ndarray, microphones: int) -> None:
         delays = np.zeros((_REMEMBERED, microphones))
         super().__init__(frequencies, delays, np.full(_REMEMBERED, np.nan))
-        self._size = scipy.fft.next_fast_len(_UPSAMPLING * self.band.stop, real=True)
-        self._lags = scipy.fft.fftfreq(self._size, frequencies[1])
+        self._size = fourier.size_from(_UPSAMPLING * self.band.stop)
+        self._lags = np.fft.fftfreq(self._size, frequencies[1])
         far = np.abs(self._lags) / _LONGEST_DELAY
         self._likely = (1 - far / 2) * (far < 1)  # a voice's harmonics give false peaks far out
         self._spread, self._used, self._time = _LEAST_SPREAD, np.zeros(_REMEMBERED), 0
@@ -134,7 +134,7 @@ class Delays(Places):
         if len(bins) < _FEWEST_ONSETS or self._time % 2:
             return None
         self._spread = self._delays[held].std(axis=1).max(initial=_LEAST_SPREAD)
-        peaks = (scipy.fft.irfft(self._crosses, self._size) * self._likely).argmax(axis=1)
+        peaks = (fourier.irfft(self._crosses, self._size) * self._likely).argmax(axis=1)
         delays = self._solver @ self._lags[peaks]
         if np.std(self._differences @ delays - self._lags[peaks]) > self._spread:
             return None  # the pairs disagree

@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import scipy.fft
 
 from unmingle.bss.echo.whole import Residue
-from unmingle.core import checks, threads
+from unmingle.core import checks, fourier, threads
 from unmingle.core.limits import SHORTEST_SECONDS
 from unmingle.core.rates import resampled
 from unmingle.pipeline.blocks import Block
@@ -121,8 +120,8 @@ class Prepared:
     def without_rumble(self) -> np.ndarray:
         """The audio at unit level, faded out below speech: rumble would swamp the lowest bins."""
         samples, (stop, start) = self.audio.shape[1], _RUMBLE_HZ
-        size = scipy.fft.next_fast_len(round((self.seconds + 0.5) * _RUMBLE_RATE), real=True)
-        frequencies = scipy.fft.rfftfreq(size, 1 / _RUMBLE_RATE)
+        size = fourier.size_from(round((self.seconds + 0.5) * _RUMBLE_RATE))
+        frequencies = np.fft.rfftfreq(size, 1 / _RUMBLE_RATE)
         fade = np.cos(np.pi / 2 * np.clip((frequencies - stop) / (start - stop), 0, 1)) ** 2
         result = np.empty(self.audio.shape, np.float32)
 
@@ -130,7 +129,7 @@ class Prepared:
             channel, cleaned = self.audio[n], result[n : n + 1]
             cleaned[:] = (channel - float(channel.mean(dtype=float))) / self.peak
             low = resampled(cleaned, self.rate, _RUMBLE_RATE, size)
-            rumble = scipy.fft.irfft(fade * scipy.fft.rfft(low), size)
+            rumble = fourier.irfft(fade * fourier.rfft(low), size)
             cleaned -= resampled(rumble, _RUMBLE_RATE, self.rate, samples)
 
         threads.for_each(clean, range(len(result)))

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import scipy.fft
 
 from unmingle.bss.whitening import Whitened
-from unmingle.core import tiles
+from unmingle.core import fourier, tiles
 from unmingle.core.rates import resampled
 from unmingle.core.stft import Stft, frame_length
 from unmingle.core.tiles import Tiles
@@ -41,7 +40,7 @@ def _missing(stft: Stft, rate: float) -> np.ndarray:
     """Return the share of each bin that the way down and up again loses."""
     click = np.eye(1, stft.size, stft.size // 2)
     kept = resampled(resampled(click, rate, _RATE, stft.size), _RATE, rate, stft.size)
-    return 1 - np.abs(scipy.fft.rfft(kept[0]))
+    return 1 - np.abs(fourier.rfft(kept[0]))
 
 
 def _in_frames(spectra: Tiles) -> np.ndarray:

@@ -6,8 +6,8 @@ Delays are in seconds, one for each microphone, and add up to zero.
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.fft
 
+from unmingle.core import fourier
 from unmingle.scene.onsets import MOST_BINS, Onsets
 
 # Microphones that sound takes longer to cross hear no plane wave.
@@ -26,9 +26,9 @@ def _delays_of(onsets: Onsets, spacing: float) -> np.ndarray:
     np.add.at(crosses, onsets.bins, phases)
     # Echoes drag the low bins toward no delay, so the high ones lead.
     crosses *= np.arange(MOST_BINS)[:, None] / (np.sqrt(np.abs(crosses)) + 1e-9)
-    peaks = scipy.fft.ifft(crosses, size, axis=0).real.argmax(axis=0)
+    peaks = fourier.ifft(crosses, size, axis=0).real.argmax(axis=0)
     gaps = np.zeros((channels, channels))
-    gaps[first, second] = scipy.fft.fftfreq(size, spacing)[peaks]
+    gaps[first, second] = np.fft.fftfreq(size, spacing)[peaks]
     return (gaps - gaps.T).mean(axis=1)
 
 

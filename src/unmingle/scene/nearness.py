@@ -5,8 +5,9 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
+
+from unmingle.core import fourier
 
 # Heads and casings cast little shadow in this band, in Hz, so levels there tell of distance.
 _BAND = (150, 800)
@@ -37,11 +38,11 @@ def loudness_of(
     audio: np.ndarray, signals: np.ndarray, rate: float, used: np.ndarray
 ) -> list[Loudness]:
     """Measure each signal where it stands alone. `used` marks the microphones in `audio`."""
-    size = min(scipy.fft.next_fast_len(round(_FRAME_SECONDS * rate), real=True), audio.shape[1])
+    size = min(fourier.size_from(round(_FRAME_SECONDS * rate)), audio.shape[1])
     step, window = max(size // 2, audio.shape[1] // _MOST_FRAMES), np.hanning(size).astype("f4")
     band = slice(*(round(edge * size / rate) for edge in _BAND))
     heard, own = (
-        np.abs(scipy.fft.rfft(sliding_window_view(each, size, 1)[:, ::step] * window)[..., band])
+        np.abs(fourier.rfft(sliding_window_view(each, size, 1)[:, ::step] * window)[..., band])
         .reshape(len(each), -1)
         .astype(float)
         for each in (audio, signals)

@@ -1,9 +1,8 @@
 """Finds the stretches in which a room holds nothing but its steady noise."""
 
 import numpy as np
-import scipy.fft
 
-from unmingle.core import threads
+from unmingle.core import fourier, threads
 from unmingle.scene.bands import band_powers
 
 _FRAME_SECONDS, _MOST_CHANNELS = 0.032, 4
@@ -31,7 +30,7 @@ def _sums(values: np.ndarray, before: int, after: int) -> np.ndarray:
 
 def sounding(audio: np.ndarray, rate: float) -> np.ndarray:
     """Return for each sample of audio (channels, samples) whether it lies outside the pauses."""
-    size = scipy.fft.next_fast_len(round(_FRAME_SECONDS * rate), real=True)
+    size = fourier.size_from(round(_FRAME_SECONDS * rate))
     powers = _sums(_powers(audio, size, rate), _SMOOTHING_FRAMES // 2, _SMOOTHING_FRAMES // 2)
     levels = 10 * np.log10(powers.clip(0) + 1e-7 * powers.mean() + 1e-30)
     levels -= np.percentile(levels, _FLOOR_PERCENTILE, axis=0)

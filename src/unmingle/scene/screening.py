@@ -4,9 +4,8 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
 
-from unmingle.core import checks, threads
+from unmingle.core import checks, fourier, threads
 from unmingle.core.errors import InputError, NothingToSeparate
 from unmingle.core.stft import frame_length
 from unmingle.scene.activity import frame_powers
@@ -94,7 +93,7 @@ def _spectra(audio: np.ndarray, rate: float) -> np.ndarray:
     frames = audio[:, : audio.shape[1] // size * size].reshape(len(audio), -1, size)
 
     def transformed(n: int) -> np.ndarray:
-        return scipy.fft.rfft(frames[n] / peak * window)[:, low:high].astype(np.complex64)
+        return fourier.rfft(frames[n] / peak * window)[:, low:high].astype(np.complex64)
 
     spectra = np.array(threads.for_each(transformed, range(len(audio))))
     return spectra[:, spectra.any(axis=(0, 2))]

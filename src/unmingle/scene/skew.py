@@ -1,7 +1,8 @@
 """Finds channels that a driver or a codec has delayed by more than sound could take."""
 
 import numpy as np
-import scipy.fft
+
+from unmingle.core import fourier
 
 LONGEST_DELAY = 0.02  # seconds from one microphone to another: seven metres
 LONGEST_SKEW = 0.5
@@ -32,7 +33,7 @@ def skews(audio: np.ndarray, rate: float) -> np.ndarray:
     A channel is skewed if the loud excerpts show nearly the same, impossible delay. Between
     microphones that are merely far apart, the delay changes with the talker.
     """
-    size = scipy.fft.prev_fast_len(min(round(_EXCERPT_SECONDS * rate), audio.shape[1] // 3), True)
+    size = fourier.size_within(min(round(_EXCERPT_SECONDS * rate), audio.shape[1] // 3))
     anchor = liveliest(audio, rate)
     loudest = np.argsort(-_powers(audio[anchor, None], size)[0])[:_EXCERPTS]
     delays = np.full((len(loudest), len(audio)), np.nan)
@@ -64,9 +65,9 @@ def _delays(excerpt: np.ndarray, rate: float) -> np.ndarray:
     low, high = (round(min(edge / rate, 0.45) * size) for edge in _BAND)
     # Sharp ends would be a click that all channels share.
     fade = np.sin(np.pi / 2 * np.minimum(1, 5 - 5 * np.abs(np.linspace(-1, 1, size)))) ** 2
-    phases = np.sign(scipy.fft.rfft(excerpt * fade)[:, low:high])
-    length = scipy.fft.next_fast_len(4 * (high - low))
-    heights = np.abs(scipy.fft.ifft(phases[1:] * phases[0].conj(), length))
-    delays = scipy.fft.fftfreq(length)[heights.argmax(axis=1)] * size / rate
+    phases = np.sign(fourier.rfft(excerpt * fade)[:, low:high])
+    length = fourier.size_from(4 * (high - low))
+    heights = np.abs(fourier.ifft(phases[1:] * phases[0].conj(), length))
+    delays = np.fft.fftfreq(length)[heights.argmax(axis=1)] * size / rate
     clear = heights.max(axis=1) > _CLEAR * np.sqrt(np.mean(heights**2, axis=1) / 2)
     return np.where(clear & (np.abs(delays) <= LONGEST_SKEW), delays, np.nan)

@@ -10,10 +10,9 @@ Spectra here are (frames, bins) or (frames, bands), with frames 16 ms and bins 1
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
-from unmingle.core import threads
+from unmingle.core import fourier, threads
 
 SPEECH = 0.5  # the score from which somebody speaks
 _RATE = 8000  # pitch and the first three formants lie below half of this
@@ -155,12 +154,12 @@ def _telling_frames(rows: np.ndarray, hop: int) -> np.ndarray:
 def _evidence_in(rows: np.ndarray, hop: int, count: int | None) -> list[float]:
     telling = _telling_frames(rows, hop)
     frames = np.flatnonzero(telling.any(axis=0))
-    window, size = np.hanning(3 * hop).astype(np.float32), scipy.fft.next_fast_len(4 * hop, True)
+    window, size = np.hanning(3 * hop).astype(np.float32), fourier.size_from(4 * hop)
 
     def listen(index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         pieces = sliding_window_view(rows[index], 3 * hop)[::hop][frames]
         chosen = telling[index, frames]
-        power = np.abs(scipy.fft.rfft(pieces * window, size)[:, :_BINS]) ** 2
+        power = np.abs(fourier.rfft(pieces * window, size)[:, :_BINS]) ** 2
         power = np.pad(power, ((0, 0), (0, _BINS - power.shape[1])))  # for rates under 8 kHz
         attack = _attack(pieces[chosen, hop : 2 * hop + 1])
         return power[chosen], _mean(power @ _TO_BANDS, 1), attack

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
+
+from unmingle.core import fourier
 
 _SPEED_OF_SOUND = 343
 # The first three formants of five vowels, in Hz.
@@ -34,14 +35,14 @@ def _syllable(rng: np.random.Generator, rate: int, pitch: float) -> np.ndarray:
     length = int(rng.uniform(0.12, 0.32) * rate)
     glide = pitch * np.geomspace(rng.uniform(0.8, 1.25), rng.uniform(0.8, 1.25), length)
     pulses = np.diff(np.floor(np.cumsum(glide) / rate), prepend=0)
-    frequencies, hiss = scipy.fft.rfftfreq(length, 1 / rate), rng.standard_normal(length)
+    frequencies, hiss = np.fft.rfftfreq(length, 1 / rate), rng.standard_normal(length)
     if rng.random() < 0.2:
         source, colour, level = hiss, frequencies / (frequencies + 3000), 0.3
     else:
         formants = rng.choice(_VOWELS) * rng.uniform(0.85, 1.15, 3)
         peaks = 1 / np.hypot(1, (frequencies[:, None] - formants) / 80)
         source, colour, level = pulses + 0.01 * hiss, peaks @ [1, 0.5, 0.25] * (frequencies > 60), 1
-    sound = scipy.fft.irfft(scipy.fft.rfft(source) * colour, length)
+    sound = fourier.irfft(fourier.rfft(source) * colour, length)
     return level * rng.uniform(0.4, 1) * np.hanning(length) ** 0.7 * sound / sound.std()
 
 
@@ -68,8 +69,8 @@ def responses(
     gains *= np.sqrt(rt60) / np.linalg.norm(gains[1:])  # livelier rooms return more energy
     gains[0] = 1
     delays = lead + rt60 * lateness - microphones @ directions.T / _SPEED_OF_SOUND
-    angular = -2j * np.pi * scipy.fft.rfftfreq(taps, 1 / rate)[:, None]
-    return scipy.fft.irfft([np.exp(angular * delay) @ gains for delay in delays], taps)
+    angular = -2j * np.pi * np.fft.rfftfreq(taps, 1 / rate)[:, None]
+    return fourier.irfft(np.array([np.exp(angular * delay) @ gains for delay in delays]), taps)
 
 
 def scene(
@@ -87,15 +88,15 @@ def scene(
     microphones = radius * np.stack([np.cos(angles), np.sin(angles), 0 * angles], axis=1)
     arc = 180 if channels == 2 else 360  # two microphones cannot tell front from back
     azimuths = arc * (np.arange(talkers) + rng.uniform(0.35, 0.65, talkers)) / talkers
-    size = scipy.fft.next_fast_len(samples + int((rt60 + 0.03) * rate), real=True)
+    size = fourier.size_from(samples + int((rt60 + 0.03) * rate))
     parts = [
         (responses(rng, microphones, a, rt60, rate), speech(rng, samples, rate)) for a in azimuths
     ]
     rooms, voices = (np.array(part) for part in zip(*parts, strict=True))
 
     def through(filters: np.ndarray) -> np.ndarray:
-        spectra = scipy.fft.rfft(filters, size) * scipy.fft.rfft(voices[:, None], size)
-        return scipy.fft.irfft(spectra, size)[..., :samples]
+        spectra = fourier.rfft(filters, size) * fourier.rfft(voices[:, None], size)
+        return fourier.irfft(spectra, size)[..., :samples]
 
     images, early = through(rooms), through(rooms[:, :1, : int(0.055 * rate)])[:, 0]
     mixture = images.sum(axis=0) + 0.003 * rng.standard_normal((channels, samples))

@@ -10,11 +10,10 @@ Powers are shaped (bands, tracks, frames).
 from itertools import accumulate
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from unmingle.core import threads
+from unmingle.core import fourier, threads
 from unmingle.scene.bands import band_powers
 
 _HOP_SECONDS = 0.02
@@ -85,7 +84,7 @@ def _ratio(decibels: float) -> float:
 
 def _powers(signals: np.ndarray, hop: int, rate: float) -> np.ndarray:
     """Return the powers in frames that are centred on each hop."""
-    size, frames = scipy.fft.next_fast_len(2 * hop, real=True), -(-signals.shape[1] // hop)
+    size, frames = fourier.size_from(2 * hop), -(-signals.shape[1] // hop)
     peak = max(signals.max(), -signals.min())
 
     def measured(n: int) -> np.ndarray:

@@ -8,9 +8,9 @@ reaches the peaks of them all.
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
+from unmingle.core import fourier
 from unmingle.core.errors import WrongGeometry
 from unmingle.core.stft import OVERLAP, Stft, frame_length
 from unmingle.scene.geometry import Array
@@ -56,7 +56,7 @@ def _pairs(channels: int) -> tuple[np.ndarray, np.ndarray]:
 def _spectra(audio: np.ndarray, starts: np.ndarray, stft: Stft, band: slice) -> np.ndarray:
     """Return the spectra (frames, channels, bins) of the frames at `starts`."""
     frames = sliding_window_view(audio, stft.size, axis=1).swapaxes(0, 1)[starts]
-    return scipy.fft.rfft(frames * stft.window)[..., band]
+    return fourier.rfft(frames * stft.window)[..., band]
 
 
 def _groups(events: np.ndarray) -> np.ndarray:
@@ -94,8 +94,8 @@ def _sources(audio: np.ndarray, rate: float, array: Array) -> _Sources | None:
     groups = _groups(crosses.reshape(len(peaks), -1).view(np.float32))
     total = groups @ weights.sum(axis=1)
     pooled = np.tensordot(groups / total[:, None], crosses, 1)
-    size = 2 * _UPSAMPLING * scipy.fft.next_fast_len(band.stop, real=True)
-    correlations = scipy.fft.irfft(np.pad(pooled, [(0, 0), (0, 0), (band.start, 0)]), size)
+    size = 2 * _UPSAMPLING * fourier.size_from(band.stop)
+    correlations = fourier.irfft(np.pad(pooled, [(0, 0), (0, 0), (band.start, 0)]), size)
     correlations = np.roll(correlations, size // 2, axis=2) * (size / 2)
     # A Hann window makes each bin's error about that of its neighbour too.
     chance = np.sqrt(groups @ np.sum(weights**2, axis=1)) / total

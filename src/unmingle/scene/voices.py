@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
+
+from unmingle.core import fourier
 
 _FRAME_SECONDS, _MOST_FRAMES, _QUIET_PERCENT = 0.04, 1500, 35
 _EDGES, _COEFFICIENTS = np.geomspace(800, 8300, 34) - 700, 19  # of bands, in Hz
+_COSINES = np.cos(np.pi / 32 * np.outer(np.arange(32) + 0.5, 1 + np.arange(_COEFFICIENTS))) / 4
 # The squared distance between two long samples of one voice, and what two voices add to that.
 _SAME, _OTHER = 1.1, 4
 _CHANCE = 180  # what a sample adds, times its number of frames
@@ -38,7 +40,7 @@ class Voice:
 
 def voice_of(signal: np.ndarray, rate: float, turns: list[tuple[float, float]]) -> Voice:
     """Describe the louder frames that lie within turns, given in seconds."""
-    size = scipy.fft.next_fast_len(round(_FRAME_SECONDS * rate), real=True)
+    size = fourier.size_from(round(_FRAME_SECONDS * rate))
     starts = np.concatenate(
         [[], *(np.arange(a * rate, b * rate - size, size // 2) for a, b in turns)]
     )
@@ -48,9 +50,9 @@ def voice_of(signal: np.ndarray, rate: float, turns: list[tuple[float, float]]) 
     frames = sliding_window_view(signal, size)[starts[:: 1 + len(starts) // _MOST_FRAMES]]
     levels, window = np.vecdot(frames, frames), np.hanning(size).astype(np.float32)
     frames = frames[levels > np.percentile(levels, _QUIET_PERCENT)]
-    frequencies, edges = scipy.fft.rfftfreq(size, 1 / rate), sliding_window_view(_EDGES, 3)
+    frequencies, edges = np.fft.rfftfreq(size, 1 / rate), sliding_window_view(_EDGES, 3)
     bands = np.array([np.interp(frequencies, each, [0, 1, 0]) for each in edges], np.float32)
-    powers = np.abs(scipy.fft.rfft(frames * window)) ** 2 @ bands.T
+    powers = np.abs(fourier.rfft(frames * window)) ** 2 @ bands.T
     powers += 1e-7 * powers.sum(axis=1, keepdims=True) + 1e-30
-    cepstra = scipy.fft.dct(np.log(powers, dtype=float), norm="ortho")[:, 1 : 1 + _COEFFICIENTS]
+    cepstra = np.log(powers, dtype=float) @ _COSINES
     return Voice(len(frames), np.sum([cepstra, cepstra**2], axis=1))

@@ -3,9 +3,9 @@
 from functools import cache
 
 import numpy as np
-import scipy.fft
 
 from unmingle.bss.echo.spectra import power
+from unmingle.core import fourier
 from unmingle.kernels.echo import lateness, postpone
 from unmingle.kernels.interpolation import interpolate
 
@@ -61,7 +61,7 @@ class Clock:
             return False
         cross, both = np.vecdot(echo.T, heard.T) / len(echo), power(heard) + power(echo) + floor
         size = 2 * _UPSAMPLING * (len(cross) - 1)
-        fits = scipy.fft.irfft(cross * (1 / both), size)
+        fits = fourier.irfft(cross * (1 / both), size)
         fits = np.concatenate([fits[-(size // 4) :], fits[: size // 4]])
         shift = (int(fits.argmax()) - size // 4) / _UPSAMPLING
         if abs(shift) < 0.5:

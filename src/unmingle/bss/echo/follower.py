@@ -1,12 +1,12 @@
 """Finds the echo of the playback, follows it, and finds it again when it is lost."""
 
 import numpy as np
-import scipy.fft
 
 from unmingle.bss.echo.clock import REACH, Clock
 from unmingle.bss.echo.path import LAGS, EchoPath, Frame
 from unmingle.bss.echo.residue import Leak
 from unmingle.bss.echo.search import LONGEST_SECONDS, Search
+from unmingle.core import fourier
 
 _LEAD_SECONDS, HOP_TICKS = 0.008, 4  # the filter begins so long before the loudest echo
 _SEARCH_HOPS = 4
@@ -19,7 +19,7 @@ _LOST, _KEPT = 0.5, 0.8  # the share of the expected echo that is heard, and its
 
 def tick_length(rate: float) -> int:
     """Return the samples that a stream takes at a time: about 16 ms."""
-    return 2 * scipy.fft.prev_fast_len(int(_LEAD_SECONDS * rate), real=True)
+    return 2 * fourier.size_within(int(_LEAD_SECONDS * rate))
 
 
 class Follower:

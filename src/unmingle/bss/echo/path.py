@@ -8,11 +8,11 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
 
 from unmingle.bss.echo.clock import Clock
 from unmingle.bss.echo.curve import Curve
 from unmingle.bss.echo.spectra import TINY, bands_in, complexes, power, reals
+from unmingle.core import fourier
 from unmingle.kernels import echo as steps
 
 LAGS = 5  # the length of the room's filter, in hops
@@ -57,8 +57,8 @@ class EchoPath:
         self.clock, self.curve, self.lead, self._hop = clock, Curve(speakers), lead, hop
         self.taps = reals(microphones, speakers, LAGS * hop)
         self._span, lags, bins = (LAGS + 2) * hop, speakers * LAGS, hop + 1
-        self._size = scipy.fft.next_fast_len(self._span, real=True)
-        self._responses = scipy.fft.rfft(self.taps, self._size)
+        self._size = fourier.size_from(self._span)
+        self._responses = fourier.rfft(self.taps, self._size)
         self._same_bins = np.linspace(0, self._size // 2, bins).astype(int)
         self._window = np.hanning(2 * hop + 1)[:-1].astype(np.float32)
         self._shape = np.tile(_FADING ** np.arange(LAGS, dtype=np.float32), speakers)[:, None]
@@ -77,7 +77,7 @@ class EchoPath:
         if not (sounded.any() and audio.any()):
             return None
         driving, terms = self.curve(sounded)
-        spectra = scipy.fft.rfft(terms, self._size)
+        spectra = fourier.rfft(terms, self._size)
         heard, echo, past = self._spectra(audio, driving, self.curve.of(spectra))
         work, levels, unsure, weights = self._work, self._levels, self._unsure, self._weights
         found = steps.gauge(heard, echo, work, levels)
@@ -95,7 +95,7 @@ class EchoPath:
         steps.compare(heard, echo, unsure, work, error, weights)
         loudest = np.vecdot(echo, echo).real.argmax()
         echoes = self._heard(self._responses[loudest, :, None] * spectra) * self._window
-        self.curve.learn(scipy.fft.rfft(echoes).reshape(-1, len(weights)), error[loudest], weights)
+        self.curve.learn(fourier.rfft(echoes).reshape(-1, len(weights)), error[loudest], weights)
         self._learn_room(error)
         usual = power(self._responses[loudest].take(self._same_bins, axis=1), 17)
         wrong = np.minimum(_CAUTION * self._misfit(error, past, levels), _WORST * strongest)
@@ -110,7 +110,7 @@ class EchoPath:
 
     def _heard(self, spectra: np.ndarray) -> np.ndarray:
         """Return the frame's samples, given spectra of the whole span."""
-        return scipy.fft.irfft(spectra, self._size)[..., LAGS * self._hop : self._span]
+        return fourier.irfft(spectra, self._size)[..., LAGS * self._hop : self._span]
 
     def _spectra(
         self, audio: np.ndarray, driving: np.ndarray, drives: np.ndarray
@@ -119,12 +119,12 @@ class EchoPath:
         echo = self._heard(reduce(np.add, self._responses.swapaxes(0, 1) * drives[:, None]))
         starts = range(LAGS * self._hop - self.lead, 0, -self._hop)
         past = [row[None, n : n + 2 * self._hop] for row in driving for n in starts]
-        spectra = scipy.fft.rfft(np.concatenate([audio, echo, *past]) * self._window)
+        spectra = fourier.rfft(np.concatenate([audio, echo, *past]) * self._window)
         return spectra[: len(audio)], spectra[len(audio) : -len(past)], spectra[-len(past) :]
 
     def _learn_room(self, error: np.ndarray) -> None:
         """Add each lag's step to the taps around it."""
         steps.correct(self._doubt, self._spread, self._weights, error, self._change)
-        pieces = scipy.fft.irfft(self._change).reshape(-1, LAGS, 2 * self._hop)
+        pieces = fourier.irfft(self._change).reshape(-1, LAGS, 2 * self._hop)
         steps.overlap(pieces, self._window, self.lead, self.taps.reshape(len(pieces), -1))
-        self._responses = scipy.fft.rfft(self.taps, self._size)
+        self._responses = fourier.rfft(self.taps, self._size)

@@ -1,9 +1,9 @@
 """Finds roughly how late the echo of the playback is, by cross-correlation."""
 
 import numpy as np
-import scipy.fft
 
 from unmingle.bss.echo.spectra import TINY
+from unmingle.core import fourier
 
 LONGEST_SECONDS = 0.55
 _BAND_HZ = (100, 6000)
@@ -16,7 +16,7 @@ class Search:
 
     def __init__(self, rate: float, piece: int, delays: range) -> None:
         self._piece, self._delays = piece, delays
-        self._size = scipy.fft.next_fast_len(len(delays) + piece, real=True)
+        self._size = fourier.size_from(len(delays) + piece)
         self._band = slice(*(round(min(hz / rate, 0.45) * self._size) for hz in _BAND_HZ))
         self.forget()
 
@@ -29,7 +29,7 @@ class Search:
         fade = np.sin(np.linspace(0, np.pi / 2, self._piece // 8, dtype=np.float32)) ** 2
         audio[:, : len(fade)] *= fade
         audio[:, -len(fade) :] *= fade[::-1]
-        spectra = scipy.fft.rfft(audio, self._size)[:, self._band]
+        spectra = fourier.rfft(audio, self._size)[:, self._band]
         sizes = np.abs(spectra)
         return spectra * (1 / (sizes + 1e-5 * sizes.max() + TINY))
 
@@ -43,5 +43,5 @@ class Search:
         cross = self._phases(source) * self._phases(piece[[piece.std(axis=1).argmax()]]).conj()
         self._cross = _KEPT * self._cross + cross
         spectra = np.pad(self._cross, [(0, 0), (self._band.start, 0)])
-        fits = np.sum(scipy.fft.irfft(spectra, self._size)[:, : len(self._delays)] ** 2, axis=0)
+        fits = np.sum(fourier.irfft(spectra, self._size)[:, : len(self._delays)] ** 2, axis=0)
         return self._delays[~fits.argmax()] if fits.max() > _STANDS_OUT**2 * fits.mean() else None

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
 
 from unmingle.bss.echo import residue
 from unmingle.bss.echo.follower import Follower
 from unmingle.bss.echo.spectra import TINY
-from unmingle.core import tiles
+from unmingle.core import fourier, tiles
 from unmingle.core.stft import Stft, frame_length
 from unmingle.core.tiles import Tiles
 from unmingle.kernels.residue import spilt
@@ -94,7 +93,7 @@ class _Passes:
         echo, sounding, follower = np.zeros_like(self._heard), [], self._follower
         for end in ends:
             if frame := follower.hear(self._heard, self._played, 0, end):
-                echo[:, end - 2 * self._hop : end] += scipy.fft.irfft(frame.echo)
+                echo[:, end - 2 * self._hop : end] += fourier.irfft(frame.echo)
                 least = self._leaks[end // self._hop - 2]
                 np.minimum(least, follower.leak.shares(len(least))[1], out=least)
                 sounding.append(end)

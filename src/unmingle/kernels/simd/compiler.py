@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 import numba
-from filelock import FileLock
+from llvmlite import binding, ir
 from numba.core import compiler, event
 from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
@@ -56,6 +56,14 @@ class _KernelLibrary(JITCodeLibrary):
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
+    def _get_module_for_linking(self) -> Any:
+        """Nothing links to a kernel, so its names alone are saved: they load far sooner."""
+        names = ir.Module()
+        for each in (*self._final_module.functions, *self._final_module.global_variables):
+            if each.linkage.name == "external" and not each.is_declaration:
+                ir.GlobalVariable(names, ir.IntType(8), each.name).initializer = ir.IntType(8)(0)
+        return binding.parse_assembly(str(names))
+
 
 class _KernelCompiler(compiler.Compiler):
     def define_pipelines(self) -> Any:
@@ -66,6 +74,8 @@ class _KernelCompiler(compiler.Compiler):
 
 def _locked(*names: object) -> AbstractContextManager[Any]:
     """Keep other processes out."""
+    from filelock import FileLock
+
     name = hashlib.sha256(repr(names).encode()).hexdigest()[:16]
     return FileLock(_CACHE / f"{name}.lock") if _CACHE else nullcontext()
 
@@ -79,8 +89,11 @@ def kernel(function: Function) -> Function:
     compile_anyway, save_anyway = dispatcher.compile, saved.save_overload
 
     def compile_once(signature: Any) -> Any:
-        with _own_settings(), _locked(function.__qualname__, signature):
-            return compile_anyway(signature)
+        with _own_settings():
+            key = saved._index_key(signature, dispatcher.targetctx.codegen()) if _CACHE else None
+            known = key and key in saved._cache_file._load_index()
+            with nullcontext() if known else _locked(function.__qualname__, signature):
+                return compile_anyway(signature)
 
     def save_alone(*arguments: Any) -> None:
         with _locked(function.__qualname__):  # or two signatures might be given one slot

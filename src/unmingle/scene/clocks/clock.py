@@ -7,8 +7,9 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-import scipy.fft
 import soxr
+
+from unmingle.core import fourier
 
 Reader = Callable[[int, int], np.ndarray]  # (first, count) -> (..., count); zeros past the ends
 
@@ -99,8 +100,8 @@ def _resampled(read: Reader, rate: int, position: float, stride: float, count: i
         return read(round(position), count)
     margin = math.ceil(_MARGIN_SECONDS * rate / stride)
     whole, fraction = divmod(position - margin * stride, 1)
-    size = scipy.fft.next_fast_len(math.ceil((count + 2 * margin) * stride), real=True)
+    size = fourier.size_from(math.ceil((count + 2 * margin) * stride))
     # soxr starts on a sample, so the sound is first moved by the fraction of one.
-    turns = (2 * np.pi * fraction * scipy.fft.rfftfreq(size)).astype(np.float32)
-    spectra = scipy.fft.rfft(read(int(whole), size)) * (np.cos(turns) + 1j * np.sin(turns))
-    return soxr.resample(scipy.fft.irfft(spectra, size).T, stride, 1).T[..., margin:][..., :count]
+    turns = (2 * np.pi * fraction * np.fft.rfftfreq(size)).astype(np.float32)
+    spectra = fourier.rfft(read(int(whole), size)) * (np.cos(turns) + 1j * np.sin(turns))
+    return soxr.resample(fourier.irfft(spectra, size).T, stride, 1).T[..., margin:][..., :count]

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
+from unmingle.core import fourier
 from unmingle.scene.clocks.tape import RATE, TICKS, Tape
 
 FRAME, _FRAMES = 2048, 8  # samples in a frame, and frames in a window
@@ -48,7 +48,7 @@ class Pair:
         own = np.round(times * RATE).astype(int) - FRAME // 2
         whole, fraction = np.divmod(lags * RATE, 1)
         crosses = _phases(self.common, own + whole.astype(int)) * _phases(self.own, own).conj()
-        turns = np.outer(fraction.astype("f4"), 2 * np.pi * scipy.fft.rfftfreq(FRAME).astype("f4"))
+        turns = np.outer(fraction.astype("f4"), 2 * np.pi * np.fft.rfftfreq(FRAME).astype("f4"))
         return crosses * (np.cos(turns) + 1j * np.sin(turns))
 
     def spectra(self, windows: range, lags: Lags) -> np.ndarray:
@@ -71,7 +71,7 @@ def _phases(tape: Tape, starts: np.ndarray) -> np.ndarray:
     sound = tape.read(starts.min(), np.ptp(starts) + FRAME)
     sound /= np.abs(sound).max() or 1
     frames = sliding_window_view(sound, FRAME)[starts - starts.min()]
-    spectra = scipy.fft.rfft(frames * np.hanning(FRAME).astype(np.float32))
+    spectra = fourier.rfft(frames * np.hanning(FRAME).astype(np.float32))
     spectra[:, : _BAND.start] = spectra[:, _BAND.stop :] = 0
     sizes = np.abs(spectra)
     heard = sizes[::4][sizes[::4, _BAND.start] > 0]
@@ -82,7 +82,7 @@ def _phases(tape: Tape, starts: np.ndarray) -> np.ndarray:
 
 def _correlations(spectra: np.ndarray) -> np.ndarray:
     """Return analytic signals, with no delay in the middle, in units of their deviation."""
-    analytic = scipy.fft.fftshift(scipy.fft.ifft(spectra, FRAME), axes=1)
+    analytic = np.fft.fftshift(fourier.ifft(spectra, FRAME), axes=1)
     power = np.vecdot(analytic, analytic).real / (2 * FRAME)
     # Further out, the frames barely overlap.
     return analytic[:, FRAME // 4 : -FRAME // 4] * (1 / np.sqrt(power[:, None] + 1e-30))
@@ -106,4 +106,4 @@ def prints(spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     clipped = middle.real / np.maximum(heights, _CLIP)
     clipped /= np.linalg.norm(clipped, axis=1, keepdims=True) + 1e-30
     direct = np.abs(np.arange(FRAME // 2) - heights.argmax(axis=1)[:, None]) < _DIRECT * RATE
-    return scipy.fft.rfft(clipped) / (FRAME / 4) ** 0.5, np.vecdot(clipped, clipped * direct)
+    return fourier.rfft(clipped) / (FRAME / 4) ** 0.5, np.vecdot(clipped, clipped * direct)

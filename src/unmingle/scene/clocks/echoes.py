@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy.fft
 
+from unmingle.core import fourier
 from unmingle.scene.clocks.clock import Clock
 from unmingle.scene.clocks.comparing import CLEAR, Lags, Pair, middles, peaks, prints
 from unmingle.scene.clocks.tape import RATE
@@ -93,7 +93,7 @@ def _of_one_place(matches: np.ndarray, windows: int) -> np.ndarray:
 def _best_shifts(crosses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return where each correlation peaks, in seconds, and how high."""
     size = 4 * (crosses.shape[1] - 1)  # twice as dense as the tape, for a parabola to fit
-    correlations = scipy.fft.irfft(crosses, size)
+    correlations = fourier.irfft(crosses, size)
     best, rows = correlations.argmax(axis=1), np.arange(len(crosses))
     left, top, right = (correlations[rows, (best + n) % size] for n in (-1, 0, 1))
     place = (best + size // 2) % size - size // 2 + (right - left) / (4 * top - 2 * (left + right))

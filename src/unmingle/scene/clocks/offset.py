@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-import scipy.fft
 
+from unmingle.core import fourier
 from unmingle.scene.clocks.clock import Clock
 from unmingle.scene.clocks.comparing import CLEAR, WINDOW, Lags, Pair, fixed, peaks
 from unmingle.scene.clocks.tape import TICKS
@@ -129,13 +129,12 @@ def _matches(
     if not (own.size and common.size):
         return
     shifts = np.arange(1 - own.shape[1], common.shape[1])
-    size = scipy.fft.next_fast_len(len(shifts), real=True)
-    cross = sum(
-        scipy.fft.rfft(a, size) * scipy.fft.rfft(b, size).conj()
-        for a, b in zip(common, own, strict=True)
-    )
+    size = fourier.size_from(len(shifts))
+    cross = np.zeros(size // 2 + 1, np.complex64)
+    for a, b in zip(common, own, strict=True):
+        cross += fourier.rfft(a, size) * fourier.rfft(b, size).conj()
     overlaps = np.minimum(common.shape[1], shifts + own.shape[1]) - shifts.clip(0)
-    scores = scipy.fft.irfft(cross, size)[shifts] / np.sqrt(overlaps + 5 * TICKS)
+    scores = fourier.irfft(cross, size)[shifts] / np.sqrt(overlaps + 5 * TICKS)
     for _ in range(count):
         best = int(scores.argmax())
         yield float(scores[best]), (shifts[best] + first - start) / TICKS

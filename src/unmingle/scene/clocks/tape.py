@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import IO
 
 import numpy as np
-import scipy.fft
+
+from unmingle.core import fourier
 
 RATE, TICKS = 8000, 50  # samples in a second, and points of the envelope
 _TICK = RATE // TICKS
@@ -26,7 +27,7 @@ class Tape:
             file.write(block.astype(np.float32).tobytes())
             self.samples += len(block)
             ticks = block[: len(block) // _TICK * _TICK].reshape(-1, _TICK)
-            bands = np.add.reduceat(np.abs(scipy.fft.rfft(ticks * window)) ** 2, _BANDS, axis=1)
+            bands = np.add.reduceat(np.abs(fourier.rfft(ticks * window)) ** 2, _BANDS, axis=1)
             powers.append(np.log(bands[:, :-1] + _NOTHING).astype(np.float32))
         levels = np.concatenate(powers).T
         self.rises = _rises(levels)
