@@ -5,7 +5,7 @@ import numpy as np
 from unmingle.bss import alignment
 from unmingle.bss.models import per_frame
 from unmingle.bss.whitening import Whitened
-from unmingle.core import tiles
+from unmingle.core import threads, tiles
 from unmingle.core.tiles import Tiles
 from unmingle.kernels.models.clusters import QUIET, Clusters
 from unmingle.kernels.simd.lanes import LANES
@@ -53,6 +53,7 @@ class Mixture:
         self.placeholders = tiles.repeated(np.ones((classes, channels)), blocks)
         gaps = np.abs(np.arange(blocks)[:, None] - np.arange(blocks))
         self._pooling = (gaps <= _REACH).astype(np.float32)
+        self._pooling /= self._pooling @ (white.live + 1e-9).sum(axis=1, keepdims=True)
 
     def refresh(self, filters: np.ndarray) -> None:
         state = self.state
@@ -61,12 +62,26 @@ class Mixture:
             means = tiles.frame_means(state.posteriors)[:, 0] + _LEAST_PRIOR
             state.bin_priors[:] = means / means.sum(axis=1, keepdims=True)
         elif self._learning == "frames":
-            live = self._white.live + 1e-9
-            sums = state.posteriors.reshape(len(live), -1, LANES) @ live[..., None]
-            pooled = self._pooling @ sums[..., 0] / (self._pooling @ live.sum(axis=1))[:, None]
-            state.priors[:] = pooled.reshape(state.priors.shape) + _LEAST_PRIOR
+            self._pool()
+
+    def _pool(self) -> None:
+        """Set each frame's priors to the mean posteriors of the bins around."""
+        state, live = self.state, self._white.live + 1e-9
+        sums = np.empty((len(live), state.priors[0].size, 1), np.float32)
+
+        def add_up(run: slice) -> None:
+            shares = state.posteriors[run].reshape(*sums[run].shape[:2], LANES)
+            np.matmul(shares, live[run, :, None], out=sums[run])
+
+        def spread(run: slice) -> None:
+            priors = state.priors[run]
+            np.dot(self._pooling[run], sums[..., 0], priors.reshape(len(priors), -1))
+            priors += _LEAST_PRIOR
             if self._allowed is not None:
-                state.priors[:, :, : len(self._allowed)] *= self._allowed.T + _LEAST_PRIOR
+                priors[:, :, : len(self._allowed)] *= self._allowed.T + _LEAST_PRIOR
+
+        for step in add_up, spread:
+            threads.for_each(step, tiles.runs_of(state.priors))
 
     def align(self) -> None:
         """Put the classes of all bins in one order, and start again from their posteriors."""

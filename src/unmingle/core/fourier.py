@@ -47,3 +47,9 @@ def irfft(spectra: np.ndarray, size: int = 0, axis: int = -1) -> np.ndarray:
 
 def ifft(spectra: np.ndarray, size: int, axis: int = -1) -> np.ndarray:
     return np.fft.ifft(_padded(spectra, size, axis), size, axis)
+
+
+def turned(turns: np.ndarray) -> np.ndarray:
+    """Return exp(2j pi turns) in single precision, which a complex `exp` is slow to give."""
+    angles = (2 * np.pi * turns).astype(np.float32)
+    return np.stack([np.cos(angles), np.sin(angles)], axis=-1).view(np.complex64)[..., 0]

@@ -13,7 +13,7 @@ from unmingle.kernels.statistics import FRAME_GROUP
 
 OVERLAP = 4
 # Samples that one task transforms: few enough to stay in cache from window to tile.
-_TASK_SAMPLES = 1 << 17
+_TASK_SAMPLES = 3 << 16
 
 
 def frame_length(seconds: float, rate: float) -> int:
@@ -62,11 +62,10 @@ class Stft:
         tiles = Tiles.unfilled(bins or self.bins, channels, self.frames(samples))
         offsets = (gain * audio.mean(axis=1, keepdims=True)).astype(np.float32) if centred else None
         # This is `fourier.rfft`, with its scaling done in the window.
-        window, step = self.size * self.window, self._frames_per_task(channels, 2)
+        window = self.size * self.window
 
-        def transform(first: int) -> None:
-            start = (first + 1 - self.overlap) * self.hop
-            stop = min(first + step, tiles.frames) * self.hop
+        def transform(task: slice) -> None:
+            start, stop = (task.start + 1 - self.overlap) * self.hop, task.stop * self.hop
             piece, inside = np.zeros((channels, stop - start), np.float32), max(start, 0)
             source = audio[:, inside:stop]
             filled = np.multiply(source, gain, out=piece[:, inside - start :][:, : source.shape[1]])
@@ -74,9 +73,9 @@ class Stft:
                 filled -= offsets
             frames = sliding_window_view(piece, self.size, axis=1)[:, :: self.hop] * window
             spectra = np.ascontiguousarray(np.fft.rfft(frames, norm="forward"))
-            layout.tile_by_frame(spectra.view(np.float32), first, tiles.grid)
+            layout.tile_by_frame(spectra.view(np.float32), task.start, tiles.grid)
 
-        threads.for_each(transform, range(0, tiles.frames, step))
+        threads.for_each(transform, self._tasks(tiles.frames, channels, 2))
         tiles.grid[:, tiles.frames :] = 0
         return tiles
 
@@ -87,11 +86,10 @@ class Stft:
         audio = np.empty((outputs, samples), np.float32)
         quarters = self.window.reshape(self.overlap, self.hop)
         dual = quarters / np.sum(quarters**2, axis=0)
-        step = self._frames_per_task(outputs, 8)
 
-        def transform(first: int) -> None:
+        def transform(task: slice) -> None:
             # Frames shared with the next task are transformed twice, so that no writes overlap.
-            count = min(step, hops - first)
+            first, count = task.start, task.stop - task.start
             spectra = np.empty((outputs, count + self.overlap - 1, self.bins), np.complex64)
             layout.filter_by_frame(tiles.grid, filters, first, spectra.view(np.float32))
             frames = fourier.irfft(spectra, self.size)
@@ -103,10 +101,9 @@ class Stft:
             target = audio[:, first * self.hop : (first + count) * self.hop]
             target[:] = piece.reshape(outputs, -1)[:, : target.shape[1]]
 
-        threads.for_each(transform, range(0, hops, step))
+        threads.for_each(transform, self._tasks(hops, outputs, 12))
         return audio
 
-    def _frames_per_task(self, channels: int, least_groups: int) -> int:
-        return FRAME_GROUP * max(
-            least_groups, _TASK_SAMPLES // (FRAME_GROUP * channels * self.size)
-        )
+    def _tasks(self, frames: int, channels: int, least_groups: int) -> list[slice]:
+        most = max(least_groups * FRAME_GROUP, _TASK_SAMPLES / (channels * self.size))
+        return threads.even_parts(frames, most, FRAME_GROUP)

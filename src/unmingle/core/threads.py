@@ -1,5 +1,6 @@
 """A shared pool of threads for kernels and FFTs, which release the GIL."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -7,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import pairwise
+from operator import call
 from threading import Lock
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -47,6 +50,17 @@ def count() -> int:
     return min(_limit.get() or MOST_THREADS, available_cores(), MOST_THREADS)
 
 
+def even_parts(length: int, most: float, unit: int = 1) -> list[slice]:
+    """Cut a range into tasks of whole `unit`s, each about `most` long or less.
+
+    They are alike and a power of two in number, so that threads finish together.
+    """
+    units = -(-length // unit)
+    parts = min(units, 2 ** math.ceil(math.log2(max(1, length / most))))
+    edges = (min(length, unit * (units * n // parts)) for n in range(parts + 1))
+    return [slice(*ends) for ends in pairwise(edges)] if units else []
+
+
 def for_each(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Run `task` on every item, in no fixed order, and return the results in that of the items.
 
@@ -67,6 +81,11 @@ def for_each(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Resu
         if not helper.cancel():
             helper.result()
     return [results[number] for number in range(len(items))]
+
+
+def together(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+    """Run two different tasks side by side."""
+    return cast(tuple[Item, Result], tuple(for_each(call, [first, second])))
 
 
 class Crew:

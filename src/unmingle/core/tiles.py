@@ -14,7 +14,7 @@ from unmingle.kernels.simd import algebra
 from unmingle.kernels.simd.lanes import LANES
 
 _CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
-# The least data, in bytes, that is worth handing to another thread.
+# The data of one task, in bytes. Half of it is still worth handing to another thread.
 _TASK_BYTES = 1 << 20
 
 
@@ -206,8 +206,7 @@ class Tiles:
 
 def runs_of(grid: np.ndarray) -> list[slice]:
     """Split a grid's blocks into tasks for threads."""
-    step = max(1, _TASK_BYTES // grid[0].nbytes)
-    return [slice(start, start + step) for start in range(0, len(grid), step)]
+    return threads.even_parts(len(grid), _TASK_BYTES / grid[0].nbytes)
 
 
 def smoothed(powers: np.ndarray, in_time: float, in_frequency: float) -> np.ndarray:

@@ -36,8 +36,7 @@ class Places(ABC):
         self._expected = _unit(self._whitening @ self._all_waves).conj()
 
     def _waves(self, delays: np.ndarray, bins: slice) -> np.ndarray:
-        turns = (2 * np.pi * delays[..., None] * self._frequencies[bins]).astype(np.float32)
-        return np.cos(turns) - 1j * np.sin(turns)
+        return fourier.turned(-delays[..., None] * self._frequencies[bins])
 
     def wave(self, place: int) -> np.ndarray:
         """Return the spectrum (microphones, bins) of sound from a place."""

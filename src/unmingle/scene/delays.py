@@ -37,27 +37,25 @@ def radius_of(delays: np.ndarray) -> float:
     return max(np.linalg.norm(delays, axis=1).max(), _FINEST_SECONDS * delays.shape[1] ** 0.5)
 
 
-def _odds(sums: np.ndarray) -> np.ndarray:
+def odds_for(fits: np.ndarray) -> np.ndarray:
     """Turn means of aligned phases into odds, which are about one for a fit by chance."""
-    odds = np.abs(sums)
+    odds = np.abs(fits)
     np.divide(0.6, 1.1 - odds * odds, out=odds)
     return odds * odds * odds
 
 
-def plane_wave_odds(phases: np.ndarray, frequencies: np.ndarray, delays: np.ndarray) -> np.ndarray:
-    """Return how well unit `phases` (bins, channels, points) fit: (bins, delays, points)."""
-    turns = (2j * np.pi * frequencies[:, None, None] * delays).astype(np.complex64)
-    return _odds(np.exp(turns) / delays.shape[1] @ phases)
+def steering(frequencies: np.ndarray, delays: np.ndarray) -> np.ndarray:
+    """Return weights (frequencies, delays, channels) that align such waves and average them."""
+    return fourier.turned(frequencies[:, None, None] * delays) * (1 / delays.shape[1])
 
 
 def _aligned(onsets: Onsets, spacing: float, delays: np.ndarray) -> np.ndarray:
-    turns = (2j * np.pi * spacing * onsets.bins[:, None] * delays).astype(np.complex64)
-    return np.exp(turns) * np.sign(onsets.vectors)
+    return fourier.turned(spacing * onsets.bins[:, None] * delays) * np.sign(onsets.vectors)
 
 
 def odds_of(onsets: Onsets, spacing: float, delays: np.ndarray) -> np.ndarray:
     """Return how well each onset fits its own row of `delays`."""
-    return _odds(_aligned(onsets, spacing, delays).mean(axis=1))
+    return odds_for(_aligned(onsets, spacing, delays).mean(axis=1))
 
 
 def plane_waves(samples: Sequence[Onsets], spacing: float) -> tuple[np.ndarray, bool]:

@@ -6,12 +6,13 @@ too. Its unit is the longest of those delays, so that distances in it are about 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
+from unmingle.core import threads
 from unmingle.scene.courses import Course
-from unmingle.scene.delays import plane_wave_odds, radius_of
+from unmingle.scene.delays import odds_for, radius_of, steering
 from unmingle.scene.onsets import Onsets
 
 A_FIX = 20  # the least log likelihood that one explains
@@ -19,6 +20,7 @@ ONE_PLACE = 0.22  # fixes this close are of one source
 _STEP_FRAMES, _FIXES_A_STEP, _STEPS_AT_ONCE = 32, 3, 128
 _GRID, _RADII = 0.1, (1, 0.75, 1.2)  # of the points that are tried
 _OFF_THE_LINE = 0.18
+_ONSETS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -47,41 +49,52 @@ class Plane:
         lengths = np.linalg.norm(points, axis=1, keepdims=True) + 1e-9
         return points / lengths if len(self.axes) > 1 else points
 
-    def fixes(self, onsets: Onsets, spacing: float, times: np.ndarray) -> Iterator[Course]:
-        """Yield those of each step, given the bins' `spacing` in Hz and the frames' `times`."""
-        positions, order = self._levelled(self.points), np.argsort(onsets.frames, kind="stable")
-        for part in _grouped(order, onsets.frames // (_STEP_FRAMES * _STEPS_AT_ONCE)):
-            some = onsets[np.sort(part)]
+    def fixes(self, onsets: Onsets, spacing: float, times: np.ndarray) -> Course:
+        """Return those of all steps, given the bins' `spacing` in Hz and the frames' `times`."""
+        positions = self._levelled(self.points)
+        near = np.linalg.norm(positions[:, None] - positions, axis=2) < ONE_PLACE
+
+        def within(frames: slice) -> list[tuple[float, np.ndarray, float]]:
+            some = onsets[(frames.start <= onsets.frames) & (onsets.frames < frames.stop)]
             evidence, order = self._evidence(some, spacing), np.argsort(some.frames, kind="stable")
-            for step in _grouped(order, some.frames // _STEP_FRAMES):
-                if found := _peaks(evidence[step], positions):
-                    moment = np.full(len(found), times[some.frames[step[len(step) // 2]]])
-                    yield Course(moment, *map(np.array, zip(*found, strict=True)))
+            steps = np.split(order, np.flatnonzero(np.diff(some.frames[order] // _STEP_FRAMES)) + 1)
+            return [
+                (times[some.frames[step[len(step) // 2]]], *peak)
+                for step in steps
+                for peak in _peaks(evidence[step], positions, near)
+            ]
+
+        parts = threads.even_parts(len(times), _STEP_FRAMES * _STEPS_AT_ONCE, _STEP_FRAMES)
+        found = list(chain(*threads.for_each(within, parts)))
+        return Course(*(np.array([fix[n] for fix in found]) for n in range(3)))
 
     def _evidence(self, onsets: Onsets, spacing: float) -> np.ndarray:
         """Return log odds (onsets, points), where over one. The onsets are in order of bins."""
-        odds, delays = np.empty((len(onsets), len(self.points)), "f4"), self.points @ self.axes
-        bins, firsts = np.unique(onsets.bins, return_index=True)
-        for number, (first, last) in zip(bins, pairwise([*firsts, len(onsets)]), strict=True):
-            phases = np.sign(onsets.vectors[first:last]).T[None]
-            odds[first:last] = plane_wave_odds(phases, np.array([number * spacing]), delays)[0].T
-        odds /= odds.mean(axis=1, keepdims=True)
-        return np.log(odds.clip(1, out=odds), out=odds)
+        evidence, phases = np.empty((len(onsets), len(self.points)), "f4"), np.sign(onsets.vectors)
+        delays = self.points @ self.axes
+
+        def weigh(rows: slice) -> None:
+            bins, firsts = np.unique(onsets.bins[rows], return_index=True)
+            fits = np.empty(evidence[rows].shape, np.complex64)
+            spans = pairwise([*firsts, len(fits)])
+            for turns, span in zip(steering(bins * spacing, delays), spans, strict=True):
+                np.dot(phases[rows][slice(*span)], turns.T, fits[slice(*span)])
+            odds = odds_for(fits)
+            odds /= odds.mean(axis=1, keepdims=True)
+            np.log(np.maximum(odds, 1, out=odds), out=evidence[rows])
+
+        threads.for_each(weigh, threads.even_parts(len(onsets), _ONSETS_AT_ONCE))
+        return evidence
 
 
-def _grouped(order: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
-    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
-
-
-def _peaks(evidence: np.ndarray, positions: np.ndarray) -> list[tuple[np.ndarray, float]]:
-    """Return the positions that best explain a step's onsets, and how much each explains."""
-    peaks: list[tuple[np.ndarray, float]] = []
-    while len(peaks) < _FIXES_A_STEP:
-        gains = evidence.sum(axis=0)
+def _peaks(
+    evidence: np.ndarray, positions: np.ndarray, near: np.ndarray
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Yield the positions that best explain a step's onsets, and how much each explains."""
+    for _ in range(_FIXES_A_STEP):
+        gains = np.ones(len(evidence), np.float32) @ evidence
         if gains[best := gains.argmax()] < A_FIX:
             break
-        near = np.linalg.norm(positions - positions[best], axis=1) < ONE_PLACE
-        weights = (gains - 0.9 * gains[best]).clip(0) * near
-        peaks.append((weights @ positions / weights.sum(), gains[best]))
-        evidence = (evidence - evidence[:, near].max(axis=1, keepdims=True)).clip(0)
-    return peaks
+        weights = np.maximum(0, gains - 0.9 * gains[best]) * near[best]
+        yield weights @ positions / weights.sum(), gains[best]
+        evidence = np.maximum(0, evidence - evidence[:, near[best]].max(axis=1, keepdims=True))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from unmingle.core import fourier
+from unmingle.core import fourier, threads
 
 # Heads and casings cast little shadow in this band, in Hz, so levels there tell of distance.
 _BAND = (150, 800)
@@ -41,11 +41,14 @@ def loudness_of(
     size = min(fourier.size_from(round(_FRAME_SECONDS * rate)), audio.shape[1])
     step, window = max(size // 2, audio.shape[1] // _MOST_FRAMES), np.hanning(size).astype("f4")
     band = slice(*(round(edge * size / rate) for edge in _BAND))
-    heard, own = (
-        np.abs(fourier.rfft(sliding_window_view(each, size, 1)[:, ::step] * window)[..., band])
-        .reshape(len(each), -1)
-        .astype(float)
-        for each in (audio, signals)
+
+    def sizes(row: np.ndarray) -> np.ndarray:
+        return np.abs(
+            fourier.rfft(sliding_window_view(row, size)[::step] * window)[:, band]
+        ).ravel()
+
+    heard, own = np.split(
+        np.array(threads.for_each(sizes, [*audio, *signals]), float), [len(audio)]
     )
     levels = 20 * np.log10(heard + 1e-15)
     levels -= levels.mean(axis=0)

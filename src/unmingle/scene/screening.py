@@ -186,7 +186,9 @@ def _one_signal(pair: np.ndarray) -> bool:
 
 def screen_audio(audio: np.ndarray, rate: float) -> Screening:
     """Sort the channels of a recording (channels, samples), at any level."""
-    covariance, spectra = threads.for_each(lambda step: step(audio, rate), [_covariance, _spectra])
+    covariance, spectra = threads.together(
+        lambda: _covariance(audio, rate), lambda: _spectra(audio, rate)
+    )
     if spectra.shape[1] < _FEWEST_FRAMES or spectra.shape[2] < _BANDS:
         return screen(covariance)
     screening = screen(covariance, _noise(spectra, np.flatnonzero(covariance.diagonal())))

@@ -73,10 +73,13 @@ def _decimated(signals: np.ndarray, factor: int) -> np.ndarray:
     lowpass = np.sinc(times) * np.cos(np.pi * times / taps) ** 2 / factor
     phases = lowpass.reshape(taps, factor).astype(np.float32)
     rows = np.zeros((len(signals), length + taps), np.float32)
-    for row, signal in zip(rows, signals, strict=True):
-        parts = phases @ signal[: length * factor].reshape(length, factor).T
+
+    def decimate(n: int) -> None:
+        parts = phases @ signals[n, : length * factor].reshape(length, factor).T
         for delay, part in enumerate(parts[::-1]):
-            row[delay : delay + length] += part
+            rows[n, delay : delay + length] += part
+
+    threads.for_each(decimate, range(len(rows)))
     rows = rows[:, taps:length]
     return rows / np.abs(rows).max(initial=_TINY)
 

@@ -5,8 +5,11 @@ onset is predicted only from other frames and other bins, so a needless source g
 makes the likelihood a fair test of how many there are.
 """
 
+from functools import partial
+
 import numpy as np
 
+from unmingle.core import threads
 from unmingle.scene.onsets import Onsets
 
 GROUP = 96  # onsets of about one frequency that are compared with each other
@@ -16,6 +19,7 @@ _SYLLABLE = 16  # frames this close are alike for free
 _VAGUE = 10
 _SPREAD = 0.5  # the onsets that each frame is taken to have besides its own
 _FEW = 20  # onsets, added to a source's when its worth is judged
+_PAIRS_AT_ONCE = 200_000
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -23,12 +27,17 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-18)
 
 
-def _likeness(vectors: np.ndarray) -> np.ndarray:
-    """Compare the directions within each group (groups, onsets, channels)."""
-    channels, directions = vectors.shape[2], _unit(vectors)
-    directions = _unit(directions / (np.sqrt(np.mean(np.abs(directions) ** 2, axis=(0, 1))) + 1e-9))
+def _levelled(vectors: np.ndarray) -> np.ndarray:
+    """Return the directions of (groups, onsets, channels), less the channels' gains."""
+    directions = _unit(vectors)
+    return _unit(directions / (np.sqrt(np.mean(np.abs(directions) ** 2, axis=(0, 1))) + 1e-9))
+
+
+def _likeness(directions: np.ndarray) -> np.ndarray:
+    """Compare the directions within each group."""
+    _, size, channels = directions.shape
     # Whitening spreads out directions that a small array sees as nearly alike.
-    spread = directions.mT @ directions.conj() / vectors.shape[1]
+    spread = directions.mT @ directions.conj() / size
     whitening = np.linalg.inv(np.linalg.cholesky(spread + 0.01 / channels * np.eye(channels)))
     directions = _unit(directions @ whitening.mT.astype(np.complex64))
     likeness = np.abs(directions @ directions.conj().mT)
@@ -44,26 +53,24 @@ class Topics:
         size = min(len(onsets), max(GROUP, len(onsets) // (1 + np.ptp(onsets.bins))))
         order = np.random.default_rng(0).permutation(len(onsets))[: len(onsets) // size * size]
         self.order = order[np.argsort(onsets.bins[order], kind="stable")].reshape(-1, size)
-        self.frames = onsets.frames[self.order].astype(np.int32)
-        gaps = np.abs(self.frames[:, :, None] - self.frames[:, None])
-        self._near = (gaps <= _NEAR).astype(np.float32)
-        self._apart = (gaps > _SYLLABLE).astype(np.float32)
-        self._kernel = _likeness(onsets.vectors[self.order]) * self._apart
-        self._kernel *= self._apart.sum(2, keepdims=True) / (
-            self._kernel.sum(2, keepdims=True) + 1e-9
-        )
-        self._by_time = np.argsort(self.frames, axis=None, kind="stable")
-        edges = np.arange(self.frames.max() + 1)[:, None] + [
-            -_NEAR,
-            _NEAR + 1,
-        ]
-        self._reach = np.searchsorted(self.frames.ravel()[self._by_time], edges).T
+        self.frames, directions = onsets.frames[self.order], _levelled(onsets.vectors[self.order])
+        self._near, self._apart, self._kernel = np.empty((3, *self.order.shape, size), np.float32)
+
+        def compare(groups: slice) -> None:
+            frames, apart = self.frames[groups].astype(np.int32), self._apart[groups]
+            gaps, ones = np.abs(frames[:, :, None] - frames[:, None]), np.ones((size, 1), "f4")
+            self._near[groups], apart[:] = gaps <= _NEAR, gaps > _SYLLABLE
+            kernel = _likeness(directions[groups]) * apart
+            np.multiply(kernel, apart @ ones / (kernel @ ones + 1e-9), out=self._kernel[groups])
+
+        threads.for_each(compare, threads.even_parts(len(self.order), _PAIRS_AT_ONCE / size**2))
 
     def by_frame(self, values: np.ndarray) -> np.ndarray:
         """Sum over the onsets near each frame: (frames, sources)."""
-        running = np.zeros((self.frames.size + 1, values.shape[2]), np.float32)
-        np.cumsum(values.reshape(self.frames.size, -1)[self._by_time], axis=0, out=running[1:])
-        return running[self._reach[1]] - running[self._reach[0]]
+        columns, length = values.reshape(self.frames.size, -1).T, self.frames.max() + 1
+        sums = np.zeros((length + 2 * _NEAR, len(columns)), np.float32)
+        sums[_NEAR:-_NEAR].T[:] = [np.bincount(self.frames.ravel(), each) for each in columns]
+        return sum((sums[n : n + length] for n in range(1, 2 * _NEAR + 1)), sums[:length])
 
     def first_shares(self, count: int) -> np.ndarray:
         """Cluster the frames by k-means, on the leading eigenvectors of their likeness."""
@@ -72,7 +79,7 @@ class Topics:
         vectors = np.random.default_rng(0).standard_normal((len(sizes), count + 2), np.float32)
         for _ in range(8):
             basis = np.linalg.qr(vectors).Q
-            vectors = self.by_frame(excess @ (basis / sizes)[self.frames]) / sizes
+            vectors = self.by_frame(excess @ (basis / sizes).take(self.frames, axis=0)) / sizes
         values, axes = np.linalg.eigh(basis.T @ vectors + vectors.T @ basis)
         points = basis @ axes * values.clip(0)
         lengths, points = np.linalg.norm(points, axis=1), _unit(points)
@@ -88,10 +95,15 @@ class Topics:
 
     def _evidence(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each onset's priors, its likeness with each source's onsets, and their number."""
-        nearby, totals = self._near @ shares, np.ones(shares.shape[1], np.float32) @ shares
-        priors = (self.by_frame(shares)[self.frames] - nearby).clip(0)
-        priors += _SPREAD * totals.sum(axis=0) / self.frames.size + 1e-6
-        return _shares(priors), self._kernel @ shares, self._apart @ shares
+        priors, (alike, counts) = threads.together(
+            partial(self._priors, shares), lambda: (self._kernel @ shares, self._apart @ shares)
+        )
+        return priors, alike, counts
+
+    def _priors(self, shares: np.ndarray) -> np.ndarray:
+        totals = np.ones(self.frames.size, np.float32) @ shares.reshape(self.frames.size, -1)
+        priors = self.by_frame(shares).take(self.frames, axis=0) - self._near @ shares
+        return _shares(np.maximum(priors, 0) + (_SPREAD * totals / self.frames.size + 1e-6))
 
     def refined(self, shares: np.ndarray, steps: int) -> tuple[np.ndarray, float]:
         """Return better shares, and the log likelihood of those before the last step."""

@@ -1,9 +1,8 @@
 """Strings fixes into tracks, and tells those that move from those that stay."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict
 from functools import cache
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -17,63 +16,69 @@ _SHORTEST_WALK, _A_WALK = 0.4, 14  # its length, and the evidence for it
 _RECENT_FIXES, _MOST_TRACKS = 16, 40
 
 
-def _leeway(silence: float) -> float:
+def _leeway(silence: float | np.ndarray) -> np.ndarray:
     """Return how far from where they were expected somebody may be, after so many seconds."""
-    return ONE_PLACE + _SETTING_OFF * min(silence, 1.5) * (silence < _LONGEST_SILENCE)
+    return ONE_PLACE + _SETTING_OFF * np.minimum(silence, 1.5) * (silence < _LONGEST_SILENCE)
 
 
-@dataclass
 class _Growing:
-    fixes: list[Course] = field(default_factory=list)
-    weight: float = 0
+    """Tracks as they are strung. Each has the number of the fix that began it."""
 
-    def add(self, fix: Course) -> None:
-        self.fixes.append(fix)
-        self.weight += fix.weights[0]
-        self._position, self._velocity = Course.joined(self.fixes[-_RECENT_FIXES:]).heading(-1)
+    def __init__(self, fixes: Course) -> None:
+        self._fixes, self.members = fixes, defaultdict[int, list[int]](list)
+        self.weights, self._heard = np.zeros((2, len(fixes.times)))
+        self._headings = np.zeros((2, *fixes.positions.shape))
 
-    def misses(self, step: Course) -> np.ndarray:
-        """Return how unlikely each of a step's fixes is to be its next."""
-        silence = step.times[0] - self.fixes[-1].times[0]
-        expected = self._position + carried(self._velocity, silence) * (silence < _LONGEST_SILENCE)
-        gaps = np.linalg.norm(step.positions - expected, axis=1)
+    def add(self, track: int, fix: int) -> None:
+        self.members[track].append(fix)
+        self.weights[track] += self._fixes.weights[fix]
+        self._heard[track] = self._fixes.times[fix]
+        recent = self._fixes[np.array(self.members[track][-_RECENT_FIXES:])]
+        self._headings[:, track] = recent.heading(-1)
+
+    def misses(self, tracks: list[int], step: Course) -> np.ndarray:
+        """Return how unlikely each of a step's fixes is to be each track's next."""
+        silence = step.times[0] - self._heard[tracks, None]
+        position, velocity = self._headings[:, tracks]
+        expected = position + carried(velocity, silence) * (silence < _LONGEST_SILENCE)
+        gaps = np.linalg.norm(step.positions - expected[:, None], axis=2)
         # Of two tracks that both fit, the one that is better known and was heard lately wins.
-        doubt = silence / (silence + _LONGEST_SILENCE) + A_WORD / (A_WORD + self.weight)
+        doubt = silence / (silence + _LONGEST_SILENCE)
+        doubt += A_WORD / (A_WORD + self.weights[tracks, None])
         return np.where(gaps < _leeway(silence), gaps / ONE_PLACE + doubt, np.inf)
 
 
-def _strung(steps: Iterable[Course]) -> list[Course]:
+def _strung(fixes: Course) -> list[Course]:
     """Give each fix to the track that expects it most, or else to a new one."""
-    tracks: list[_Growing] = []
-    for step in steps:
-        count = len(step.times)
-        misses = np.reshape([track.misses(step) for track in tracks], (-1, count))
-        misses, waiting = misses + A_FIX / step.weights, set(range(count))
-        while np.isfinite(misses).any():
-            n, fix = divmod(int(misses.argmin()), count)
-            tracks[n].add(step[fix : fix + 1])
+    growing, tracks = _Growing(fixes), list[int]()
+    firsts = np.unique(fixes.times, return_index=True)[1].tolist()
+    for first, last in pairwise([*firsts, len(fixes.times)]):
+        step, waiting = fixes[first:last], list(range(first, last))
+        misses = growing.misses(tracks, step) + A_FIX / step.weights
+        while misses.min(initial=np.inf) < np.inf:
+            n, fix = divmod(int(misses.argmin()), last - first)
+            growing.add(tracks[n], first + fix)
             misses[n] = misses[:, fix] = np.inf
-            waiting.remove(fix)
-        tracks = sorted(tracks, key=lambda track: -track.weight)[:_MOST_TRACKS]
+            waiting.remove(first + fix)
+        tracks = sorted(tracks, key=lambda n: -growing.weights[n])[:_MOST_TRACKS] + waiting
         for fix in waiting:
-            tracks.append(_Growing())
-            tracks[-1].add(step[fix : fix + 1])
-    return [Course.joined(track.fixes) for track in tracks if track.weight > A_WORD / 4]
+            growing.add(fix, fix)
+    return [fixes[np.array(growing.members[n])] for n in tracks if growing.weights[n] > A_WORD / 4]
 
 
 def _apart(first: Course, second: Course) -> float:
     """Return less than one for tracks of one source. The second begins later."""
     silence = second.times[0] - first.times[-1]
     if silence > 0:
-        return leap(first, second, silence) / _leeway(silence + 0.5)
+        return float(leap(first, second, silence) / _leeway(silence + 0.5))
     both = second[second.times <= first.times[-1]]
     gaps = np.linalg.norm(both.positions - first.at(both.times), axis=1)
     return float(np.average(gaps, weights=both.weights) / _leeway(0.5))
 
 
-def tracks_of(steps: Iterable[Course]) -> list[Course]:
+def tracks_of(fixes: Course) -> list[Course]:
     """Return tracks, with those joined that run side by side or whose pace leads to another."""
-    tracks, apart = _strung(steps), cache(_apart)
+    tracks, apart = _strung(fixes), cache(_apart)
     while len(tracks) > 1:
         tracks.sort(key=lambda track: track.times[0])
         pair = min(combinations(tracks, 2), key=lambda pair: apart(*pair))

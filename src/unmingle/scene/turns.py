@@ -7,8 +7,6 @@ shares and the turns are fitted alternately, each given the other.
 Powers are shaped (bands, tracks, frames).
 """
 
-from itertools import accumulate
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
@@ -142,14 +140,26 @@ def _evidence(
     return np.log(_BLANK + covered * (1 + on_top)).mean(axis=0) - _DOUBT, on_top / (1 + on_top)
 
 
+def _carried(odds: np.ndarray) -> np.ndarray:
+    """Return what the frames so far say of the next: a running sum, held within `_CHANGE`.
+
+    Any stretch of frames shifts that sum and clips it, so stretches can be joined in pairs.
+    """
+    shift, bounds, span = odds.copy(), np.multiply.outer([-_CHANGE, _CHANGE], np.ones_like(odds)), 1
+    while span < odds.shape[-1] and (bounds[0, ..., span:] < bounds[1, ..., span:]).any():
+        earlier = bounds[..., :-span] + shift[..., span:]
+        bounds[..., span:] = earlier.clip(*bounds[..., span:])
+        shift[..., span:] += shift[..., :-span]
+        span *= 2
+    return shift.clip(*bounds)
+
+
 def _likeliest(odds: np.ndarray) -> np.ndarray:
-    """Return the best path through speech and silence: Viterbi's, for two states."""
-
-    def carried(so_far: float, now: float) -> float:
-        return now + (_CHANGE if so_far > _CHANGE else -_CHANGE if so_far < -_CHANGE else so_far)
-
-    onward, back = (list(accumulate(odds[::way].tolist(), carried)) for way in (1, -1))
-    return np.add(onward, back[::-1]) > odds
+    """Return each row's best path through speech and silence: Viterbi's, for two states."""
+    total = odds.copy()
+    for way in 1, -1:
+        total[:, ::way][:, 1:] += _carried(odds[:, ::way])[:, :-1]
+    return total > 0
 
 
 def _speaking(powers: np.ndarray, count: int) -> np.ndarray:
@@ -163,7 +173,7 @@ def _speaking(powers: np.ndarray, count: int) -> np.ndarray:
     least, shares, greatest = _share_limits(own, heard, powers.shape[1])
     for rounds_left in range(_ROUNDS, -1, -1):
         odds, on_top = _evidence(own, shares @ causes + smear, speaking)
-        speaking = np.array([_likeliest(each) for each in np.where(heard, odds, -_CHANGE)])
+        speaking = _likeliest(np.where(heard, odds, -_CHANGE))
         bare = heard * (1 - speaking * on_top)
         for _ in range(_STEPS if rounds_left else 0):
             # A bare band pulls the shares either way; one under speech only keeps them below it.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unmingle.core import tiles
+from unmingle.core import threads, tiles
 from unmingle.core.stft import Stft, frame_length
 from unmingle.pipeline.estimate import Context, Estimate, Stage
 from unmingle.pipeline.stages.compound import Stages, chain
@@ -16,10 +16,16 @@ _NOISE = 2  # steady noise is so many times the power of the quiet frames
 def _unexplained(signals: np.ndarray, context: Context, stft: Stft) -> np.ndarray:
     """Return what is neither source nor noise, over each source's power: (bins, sources)."""
     powers = tiles.smoothed(stft.analyse(context.with_rest(signals)).powers(), 0.3, 0)
-    sources, rest = powers[:, :, :-1], powers[:, :, -1:]
-    shares = sources / (sources.sum(axis=2, keepdims=True) + 1e-30)
-    excess = tiles.frame_means(shares * (rest - _NOISE * tiles.quiet(rest))).clip(0)
-    total = tiles.frame_means(sources) + excess
+    excess, total = tiles.reals(2, len(powers), 1, len(signals))
+
+    def measure(run: slice) -> None:
+        sources, rest = powers[run, :, :-1], powers[run, :, -1:]
+        above = (rest - _NOISE * tiles.quiet(rest))[:, :, 0]
+        above /= np.einsum("btnl->btl", sources) + 1e-30
+        excess[run, 0] = np.einsum("btnl,btl->bnl", sources, above).clip(0) / powers.shape[1]
+        total[run] = tiles.frame_means(powers[run])[:, :, :-1] + excess[run]
+
+    threads.for_each(measure, tiles.runs_of(powers))
     band = np.exp(-0.5 * np.linspace(-3, 3, 6 * _BAND_BINS + 1) ** 2)
     excess, total = (
         np.apply_along_axis(np.convolve, 0, tiles.real_bins(each[:, 0], stft.bins), band)

@@ -13,7 +13,7 @@ from unmingle.kernels.simd.lanes import LANES
 from unmingle.methods.masking import Cacgmm
 from unmingle.pipeline.estimate import Context, Estimate
 from unmingle.pipeline.stages.legs import Legs
-from unmingle.scene.delays import plane_wave_odds
+from unmingle.scene.delays import odds_for, steering
 
 _FRAME_SECONDS = 0.064
 _LEG = 0.35  # the reach of a class, in about radians
@@ -29,7 +29,7 @@ def _by_direction(white: Whitened, delays: np.ndarray, rate: float, shares: np.n
     def weigh(run: slice) -> None:
         phases = Tiles(grid[run], frequencies[run].size, white.frames).filtered(microphones[run])
         phases *= 1 / (np.abs(phases) + 1e-30)
-        odds = plane_wave_odds(phases, frequencies[run].ravel(), delays)
+        odds = odds_for(steering(frequencies[run].ravel(), delays) @ phases)
         shares[run, :, : len(delays)] *= tiles.to_lanes(odds.mT)
         shares[run] /= shares[run].sum(axis=2, keepdims=True)
 

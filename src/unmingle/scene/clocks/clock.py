@@ -102,6 +102,7 @@ def _resampled(read: Reader, rate: int, position: float, stride: float, count: i
     whole, fraction = divmod(position - margin * stride, 1)
     size = fourier.size_from(math.ceil((count + 2 * margin) * stride))
     # soxr starts on a sample, so the sound is first moved by the fraction of one.
-    turns = (2 * np.pi * fraction * np.fft.rfftfreq(size)).astype(np.float32)
-    spectra = fourier.rfft(read(int(whole), size)) * (np.cos(turns) + 1j * np.sin(turns))
+    spectra = fourier.rfft(read(int(whole), size)) * fourier.turned(
+        fraction * np.fft.rfftfreq(size)
+    )
     return soxr.resample(fourier.irfft(spectra, size).T, stride, 1).T[..., margin:][..., :count]

@@ -48,8 +48,8 @@ class Pair:
         own = np.round(times * RATE).astype(int) - FRAME // 2
         whole, fraction = np.divmod(lags * RATE, 1)
         crosses = _phases(self.common, own + whole.astype(int)) * _phases(self.own, own).conj()
-        turns = np.outer(fraction.astype("f4"), 2 * np.pi * np.fft.rfftfreq(FRAME).astype("f4"))
-        return crosses * (np.cos(turns) + 1j * np.sin(turns))
+        turns = np.outer(fraction.astype("f4"), np.fft.rfftfreq(FRAME).astype("f4"))
+        return crosses * fourier.turned(turns)
 
     def spectra(self, windows: range, lags: Lags) -> np.ndarray:
         """Return the mean of those phases in each window."""
