@@ -18,10 +18,11 @@ from unmingle.methods.base import Prior, Remedy, RuleName, WithAlignment, WithPr
 Variances = Literal["mixture", "unit"] | ArrayLike
 
 _USUAL_RATE = 16000  # for spectra that come without one
-_ROUNDS = 6
 
 
-def polished(fitting: Fitting, talkers: Tiles, ears: np.ndarray | None = None) -> Tiles:
+def polished(
+    fitting: Fitting, talkers: Tiles, ears: np.ndarray | None = None, rounds: int = 6
+) -> Tiles:
     """Refine talkers with the Wiener filter. Spare microphones allow one more source: the rest.
 
     With `ears`, filters that give a microphone for each, the talkers share all of those.
@@ -36,7 +37,7 @@ def polished(fitting: Fitting, talkers: Tiles, ears: np.ndarray | None = None) -
     del talkers
     rate = fitting.channels.rate or _USUAL_RATE
     ears = fitting.microphone(count) if ears is None else ears
-    return wiener.filtered(fitting.white, powers, ears, _ROUNDS, rate)
+    return wiener.filtered(fitting.white, powers, ears, rounds, rate)
 
 
 @dataclass(frozen=True)

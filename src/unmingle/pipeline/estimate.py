@@ -113,7 +113,7 @@ class Context:
         row = channels.screening.expansion[channels.reference if microphone is None else microphone]
         return row.astype(np.float32) @ self.audio
 
-    def brought_down(self, signals: np.ndarray, rate: float) -> np.ndarray:
+    def brought_to_rate(self, signals: np.ndarray, rate: float) -> np.ndarray:
         """Return signals from that rate, at this one."""
         return resampled(signals, rate, self.prepared.rate, self.prepared.audio.shape[1])
 

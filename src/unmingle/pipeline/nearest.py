@@ -93,7 +93,7 @@ def _filtered(
     signals = heard(estimate.signals, low, 0.25, 3)
     recorded = prepared.recorded()
     whole = (prepared.shortened(recorded) - recorded.mean(axis=1, keepdims=True)).astype(np.float32)
-    rumbling = replace(low, altered=low.brought_down(whole, prepared.rate))
+    rumbling = replace(low, altered=low.brought_to_rate(whole, prepared.rate))
     expansion = prepared.channels.screening.expansion[microphones].astype(np.float32)
     signals += _shares(signals, rate) * (expansion @ (rumbling.audio - low.audio))
     signals = heard(signals, rumbling, 0.85, rounds)

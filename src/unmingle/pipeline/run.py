@@ -76,12 +76,14 @@ def _separate(prepared: Prepared, seating: Seating, outcome: Outcome) -> None:
     low = without_treble(context)
     estimate = (unmixed if len(prepared.audio) == 1 else _staged)(low, seating)
     if estimate.sources:
-        signals = with_treble(estimate.signals, low.prepared.rate, context)
-        estimate = without_residue(replace(estimate, signals=signals), context)
-        signals = low.brought_down(estimate.signals, prepared.rate)
-        nearby = heard_nearby(replace(estimate, signals=signals), low, context, seating.seats)
-        describe(replace(estimate, signals=signals), low)
-        estimate = replace(estimate, nearby=nearby)
+        nearby = heard_nearby(estimate, low, context, seating.seats)
+        for_the_rest = nearby is not None and prepared.block.whole
+        signals = with_treble(estimate.signals, low.prepared.rate, context, rough=for_the_rest)
+        full = without_residue(replace(estimate, signals=signals), context)
+        if full.signals is not signals:
+            estimate = replace(full, signals=low.brought_to_rate(full.signals, prepared.rate))
+        describe(estimate, low)
+        estimate = replace(full, nearby=nearby)
     else:
         estimate = estimate.improved(np.zeros((0, prepared.audio.shape[1]), np.float32))
     outcome.note(estimate, context)

@@ -9,12 +9,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from unmingle.bss.fitting import Fitting
+from unmingle.bss.projection import project
 from unmingle.bss.whitening import Whitened
 from unmingle.core import fourier, tiles
 from unmingle.core.rates import resampled
-from unmingle.core.stft import Stft, frame_length
+from unmingle.core.stft import OVERLAP, Stft, frame_length
 from unmingle.core.tiles import Tiles
 from unmingle.kernels.simd.lanes import LANES
+from unmingle.methods.guided import guided
 from unmingle.methods.iva import polished
 from unmingle.methods.masking import Cacgmm
 from unmingle.pipeline.estimate import Context
@@ -23,8 +26,10 @@ from unmingle.scene.activity import Speaking
 _RATE, _WORTH_IT = 16000, 20000
 _GUIDE_HZ, _TREBLE_HZ, _END_HZ = 5200, 7200, 2000  # where two bands start, and a width
 _AIR = 0.01  # the highest part of the treble's speech is not worth separating by direction
-_FRAME_SECONDS, _MICROPHONES, _ITERATIONS = 0.144, 4, 14
-_ALWAYS = 0.02  # the least share that a source starts from
+_FRAME_SECONDS, _MICROPHONES, _ITERATIONS = 0.2, 5, 14
+_ALWAYS = 0.05  # the least share that a source starts from
+_TAPS, _ROOM_FRAMES, _FRAMES_PER_COEFFICIENT = 3, 5, 8
+_LINEAR = 0.25  # the filters' share of the result
 
 
 def without_treble(context: Context) -> Context:
@@ -55,15 +60,42 @@ def _reach(spectra: Tiles) -> int:
     return int(np.sum(np.cumsum(speech[::-1]) > _AIR * speech.sum()))
 
 
+def _apart(fitting: Fitting, speaking: Speaking, ears: np.ndarray | None, rough: bool) -> Tiles:
+    """Separate a band as the stages do, in short: masks, filters with taps, the Wiener filter."""
+    white = fitting.white
+    taps = min(_TAPS, white.frames // (_FRAMES_PER_COEFFICIENT * white.channels) - 1)
+    if rough or taps < 1:
+        return polished(fitting, Cacgmm().cluster(fitting, _ITERATIONS, speaking), ears)
+    # Every other frame will do to learn from.
+    speaking = speaking._replace(weights=speaking.weights[:, ::2])
+    powers = Cacgmm().cluster(fitting.thinned(2), _ITERATIONS, speaking).powers().repeat(2, axis=1)
+    tapped = fitting.with_taps(taps, 2)
+    dry = tapped.white.outputs(guided(tapped.thinned(2), powers))
+    del tapped, powers
+    linear = project(dry, white.outputs(fitting.microphone()), _ROOM_FRAMES)
+    separated = polished(fitting, linear, ears, rounds=3)
+    if ears is None:
+        separated.grid[:] += _LINEAR * (linear.grid - separated.grid)
+    return separated
+
+
 def with_treble(
-    signals: np.ndarray, rate: float, context: Context, microphones: Sequence[int] = ()
+    signals: np.ndarray,
+    rate: float,
+    context: Context,
+    microphones: Sequence[int] = (),
+    rough: bool = False,
 ) -> np.ndarray:
-    """Return signals from that `rate` in full, at the reference or each at its own microphone."""
+    """Return signals from that `rate` in full, at the reference or each at its own microphone.
+
+    `rough` ones go without linear filters.
+    """
     prepared, count = context.prepared, len(signals)
     if rate == prepared.rate:
         return signals
-    signals = resampled(signals, rate, prepared.rate, prepared.audio.shape[1])
-    stft = Stft(frame_length(_FRAME_SECONDS, prepared.rate), overlap=2)
+    signals = context.brought_to_rate(signals, rate)
+    rough = rough or context.hurried or count > len(context.audio)
+    stft = Stft(frame_length(_FRAME_SECONDS, prepared.rate), 2 if rough else OVERLAP)
     edges = np.array([_GUIDE_HZ, _TREBLE_HZ, _END_HZ]) * stft.size / prepared.rate
     guide, treble, end = (edges // LANES).astype(int).tolist()
     rows, channels = prepared.channels.spread(max(_MICROPHONES, count + 1), microphones)
@@ -79,8 +111,7 @@ def with_treble(
     fitting = replace(
         fitting, channels=replace(channels, rate=prepared.rate * white.bins / stft.bins)
     )
-    masked = Cacgmm().cluster(fitting, _ITERATIONS, speaking)
-    separated = polished(fitting, masked, white.hearing(ears) if microphones else None)
+    separated = _apart(fitting, speaking, white.hearing(ears) if microphones else None, rough)
 
     if air < len(heard.grid):  # each source keeps as much of the air as of the band just below
         kept = _in_frames(separated.band(air - end - treble)) / _in_frames(
