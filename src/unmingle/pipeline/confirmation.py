@@ -36,7 +36,10 @@ def _masked(found: list[Found], context: Context) -> Estimate:
     fading = _PER_ONSET * np.exp(-np.arange(5 * _LINGERING) / _LINGERING) / _LINGERING
     weights = np.array([np.convolve(each.activity, fading)[: len(each.activity)] for each in found])
     speaking, courses = Speaking(weights + _ALWAYS, False), [e.course for e in found if e.plane]
-    return cluster(Estimate((None,) * len(found), speaking, courses=courses), context)
+    levels = np.array([each.sample.levels() for each in found])
+    return cluster(
+        Estimate((None,) * len(found), speaking, courses=courses, levels=levels), context
+    )
 
 
 def _gaps(courses: Sequence[Course]) -> np.ndarray:

@@ -34,6 +34,12 @@ class Onsets:
     def __getitem__(self, which: np.ndarray | slice) -> "Onsets":
         return Onsets(self.bins[which], self.frames[which], self.vectors[which])
 
+    def levels(self) -> np.ndarray:
+        """Return each channel's usual share of their amplitude."""
+        sizes = np.abs(self.vectors)
+        shares = sizes / (np.linalg.norm(sizes, axis=1, keepdims=True) + 1e-30)
+        return (shares.sum(axis=0) + 1) / (len(self) + 1)
+
     def later(self, frames: int) -> "Onsets":
         return Onsets(self.bins, self.frames + frames, self.vectors)
 

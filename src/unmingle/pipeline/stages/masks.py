@@ -1,5 +1,6 @@
 """Masks, from the directions of short frames. Those are many, and so give a safe start."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -19,21 +20,38 @@ _FRAME_SECONDS = 0.064
 _LEG = 0.35  # the reach of a class, in about radians
 
 
-def _by_direction(white: Whitened, delays: np.ndarray, rate: float, shares: np.ndarray) -> None:
-    """A hiss comes between its talker's vowels, so only its direction tells whose it is."""
-    if delays.shape[1] != white.channels:
-        return
+def _cue(
+    white: Whitened, odds: Callable[[np.ndarray, slice], np.ndarray], shares: np.ndarray
+) -> None:
+    """A hiss comes between its talker's vowels, so only where it comes from tells whose it is.
+
+    `odds` turns the points (bins, microphones, frames) of a run of bins into each class's odds.
+    """
     grid, microphones = white.spectra.grid, white.hearing(np.eye(white.channels))
-    frequencies = np.arange(len(grid) * LANES).reshape(-1, LANES) * rate / (2 * white.bins - 2)
 
     def weigh(run: slice) -> None:
-        phases = Tiles(grid[run], frequencies[run].size, white.frames).filtered(microphones[run])
-        phases *= 1 / (np.abs(phases) + 1e-30)
-        odds = odds_for(steering(frequencies[run].ravel(), delays) @ phases)
-        shares[run, :, : len(delays)] *= tiles.to_lanes(odds.mT)
+        points = Tiles(grid[run], len(grid[run]) * LANES, white.frames).filtered(microphones[run])
+        weights = tiles.to_lanes(odds(points, slice(run.start * LANES, run.stop * LANES)).mT)
+        shares[run, :, : weights.shape[2]] *= weights
         shares[run] /= shares[run].sum(axis=2, keepdims=True)
 
     threads.for_each(weigh, white.spectra.runs())
+
+
+def _by_direction(
+    delays: np.ndarray, spacing: float, points: np.ndarray, bins: slice
+) -> np.ndarray:
+    points *= 1 / (np.abs(points) + 1e-30)
+    return odds_for(steering(spacing * np.arange(bins.start, bins.stop), delays) @ points)
+
+
+def _by_level(levels: np.ndarray, points: np.ndarray, _: slice) -> np.ndarray:
+    """Microphones that are far apart hear no plane wave, but each source at its own levels."""
+    gains = np.exp(np.log(levels).mean(axis=0))
+    wanted, heard = levels / gains, np.abs(points) / gains[:, None]
+    wanted /= np.linalg.norm(wanted, axis=1, keepdims=True)
+    odds = odds_for(wanted @ heard / (np.linalg.norm(heard, axis=1, keepdims=True) + 1e-30))
+    return odds / odds.mean(axis=1, keepdims=True)
 
 
 def afresh(estimate: Estimate, context: Context) -> Estimate:
@@ -53,9 +71,13 @@ def cluster(estimate: Estimate, context: Context) -> Estimate:
     middles = stft.middles(np.arange(fitting.white.frames)).clip(0, context.audio.shape[1] - 1)
     shares = legs.shares(context.prepared.clock(middles))
     weights = weights[:, middles * weights.shape[1] // context.audio.shape[1]][legs.owners] * shares
+    known, odds = estimate.levels, partial(_by_level, estimate.levels)
+    if estimate.courses:
+        known, odds = legs.delays, partial(_by_direction, legs.delays, rate / stft.size)
+    cued = known.shape[1] == fitting.white.channels
     speaking = estimate.speaking._replace(
         weights=weights.astype(np.float32),
-        cue=partial(_by_direction, fitting.white, legs.delays, rate) if estimate.courses else None,
+        cue=partial(_cue, fitting.white, odds) if cued else None,
         allowed=shares > 0.1 if estimate.moving else None,
     )
     masked = Cacgmm().cluster(replace(fitting, sources=len(weights)), iterations, speaking)
