@@ -19,6 +19,15 @@ TURNS = ((2, 0, 4), (0, 4.5, 9), (1, 8, 13), (2, 12, 16), (0, 15, 18))
 TABLE = ((0.2, 1.2, 1.4), (1.3, 0.2, 1.1), (1.2, 1.4, 0.2))
 
 
+def heard(rng, speech, distances, rate):
+    rooms = rng.standard_normal((len(distances), rate // 4)) * np.logspace(0, -3, rate // 4)
+    rooms *= 0.6 / np.linalg.norm(rooms, axis=1, keepdims=True)
+    for room, distance in zip(rooms, distances, strict=True):
+        arrival = round(distance / 343 * rate)
+        room[: arrival + 1] = [0] * arrival + [1 / distance]
+    return fftconvolve(rooms, speech[None], axes=1)[:, : len(speech)]
+
+
 @cache
 def podcast(metres=TABLE, turns=TURNS, rate=16000):
     """Return each talker at each microphone."""
@@ -28,12 +37,7 @@ def podcast(metres=TABLE, turns=TURNS, rate=16000):
         spans = [turn[1:] for turn in turns if turn[0] == talker]
         gate = sum(np.clip(50 * np.minimum(times - a, b - times), 0, 1) for a, b in spans)
         speech = 0.02 * gate * synthetic.speech(rng, samples, rate)
-        rooms = rng.standard_normal((len(distances), rate // 4)) * np.logspace(0, -3, rate // 4)
-        rooms *= 0.6 / np.linalg.norm(rooms, axis=1, keepdims=True)
-        for room, distance in zip(rooms, distances, strict=True):
-            arrival = round(distance / 343 * rate)
-            room[: arrival + 1] = [0] * arrival + [1 / distance]
-        images.append(fftconvolve(rooms, speech[None], axes=1)[:, :samples])
+        images.append(heard(rng, speech, distances, rate))
     return np.array(images)
 
 
@@ -60,6 +64,25 @@ def test_somebody_who_speaks_alone_keeps_the_whole_band_at_48_khz():
         both = signals[talker, alone], images[talker, talker, alone]
         assert error_db(*both) < -30
         assert error_db(*np.diff(both, 3)) < -25  # the treble
+
+
+def test_a_hiss_between_vowels_stays_with_its_talker():
+    rate, rng = 16000, np.random.default_rng(0)
+    times = np.arange(12 * rate) / rate
+    high = np.fft.rfftfreq(len(times), 1 / rate) > 4000
+    tracks = []
+    for talker, distances in enumerate(TABLE):
+        # Each talker's hisses fall on the next one's vowels.
+        vowels, hisses = (
+            np.sin(2 * np.pi * (1.3 * times - (talker + n) / 3)) > 0.3 for n in (0, 1)
+        )
+        voice = np.fft.rfft(synthetic.speech(rng, len(times), rate) * vowels) * ~high
+        hiss = np.fft.rfft(0.3 * rng.standard_normal(len(times)) * hisses) * high
+        tracks.append(heard(rng, 0.02 * np.fft.irfft(voice + hiss), distances, rate))
+    images = np.array(tracks)
+    result = unmingle.separate(recorded(images), rate, 3)
+    for signal, channel in zip(result.signals, [t.channel for t in result.talkers], strict=True):
+        assert error_db(*np.fft.rfft([signal, images[channel, channel]])[:, high]) < -15
 
 
 def test_a_guest_without_a_microphone_gets_a_track():

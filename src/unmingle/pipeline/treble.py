@@ -60,22 +60,16 @@ def _reach(spectra: Tiles) -> int:
     return int(np.sum(np.cumsum(speech[::-1]) > _AIR * speech.sum()))
 
 
-def _apart(fitting: Fitting, speaking: Speaking, ears: np.ndarray | None, rough: bool) -> Tiles:
+def _filtered(fitting: Fitting, speaking: Speaking, taps: int) -> Tiles:
     """Separate a band as the stages do, in short: masks, filters with taps, the Wiener filter."""
-    white = fitting.white
-    taps = min(_TAPS, white.frames // (_FRAMES_PER_COEFFICIENT * white.channels) - 1)
-    if rough or taps < 1:
-        return polished(fitting, Cacgmm().cluster(fitting, _ITERATIONS, speaking), ears)
-    # Every other frame will do to learn from.
-    speaking = speaking._replace(weights=speaking.weights[:, ::2])
+    speaking = speaking._replace(weights=speaking.weights[:, ::2])  # these frames will do to learn
     powers = Cacgmm().cluster(fitting.thinned(2), _ITERATIONS, speaking).powers().repeat(2, axis=1)
     tapped = fitting.with_taps(taps, 2)
     dry = tapped.white.outputs(guided(tapped.thinned(2), powers))
     del tapped, powers
-    linear = project(dry, white.outputs(fitting.microphone()), _ROOM_FRAMES)
-    separated = polished(fitting, linear, ears, rounds=3)
-    if ears is None:
-        separated.grid[:] += _LINEAR * (linear.grid - separated.grid)
+    linear = project(dry, fitting.white.outputs(fitting.microphone()), _ROOM_FRAMES)
+    separated = polished(fitting, linear, rounds=3)
+    separated.grid[:] += _LINEAR * (linear.grid - separated.grid)
     return separated
 
 
@@ -88,13 +82,13 @@ def with_treble(
 ) -> np.ndarray:
     """Return signals from that `rate` in full, at the reference or each at its own microphone.
 
-    `rough` ones go without linear filters.
+    The latter, and `rough` ones, go without linear filters.
     """
     prepared, count = context.prepared, len(signals)
     if rate == prepared.rate:
         return signals
     signals = context.brought_to_rate(signals, rate)
-    rough = rough or context.hurried or count > len(context.audio)
+    rough = rough or bool(microphones) or context.hurried or count > len(context.audio)
     stft = Stft(frame_length(_FRAME_SECONDS, prepared.rate), 2 if rough else OVERLAP)
     edges = np.array([_GUIDE_HZ, _TREBLE_HZ, _END_HZ]) * stft.size / prepared.rate
     guide, treble, end = (edges // LANES).astype(int).tolist()
@@ -111,7 +105,12 @@ def with_treble(
     fitting = replace(
         fitting, channels=replace(channels, rate=prepared.rate * white.bins / stft.bins)
     )
-    separated = _apart(fitting, speaking, white.hearing(ears) if microphones else None, rough)
+    taps = min(_TAPS, white.frames // (_FRAMES_PER_COEFFICIENT * white.channels) - 1)
+    if rough or taps < 1:
+        masked = Cacgmm().cluster(fitting, _ITERATIONS, speaking)
+        separated = polished(fitting, masked, white.hearing(ears) if microphones else None)
+    else:
+        separated = _filtered(fitting, speaking, taps)
 
     if air < len(heard.grid):  # each source keeps as much of the air as of the band just below
         kept = _in_frames(separated.band(air - end - treble)) / _in_frames(
