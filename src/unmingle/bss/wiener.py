@@ -12,9 +12,9 @@ from unmingle.kernels import full_rank
 from unmingle.kernels.simd.lanes import LANES
 
 # The weight of each neighbour of a variance. Unsmoothed, the model fits the noise in each point.
-_IN_TIME, _IN_FREQUENCY = 0.2, 0.16
+_IN_TIME, _IN_FREQUENCY = 0.15, 0.16
 _FLOOR = 1e-4
-_BAND_HZ = 500  # a voice swells and fades together over about this much
+_BAND_HZ = 300  # a voice swells and fades together over about this much
 
 
 def _bands(blocks: int, bins: float) -> tuple[np.ndarray, np.ndarray]:

@@ -62,9 +62,10 @@ def afresh(estimate: Estimate, context: Context) -> Estimate:
 
 def cluster(estimate: Estimate, context: Context) -> Estimate:
     """Start from what is known of who speaks when and from where."""
-    # Half of the frames will do, unless no filters can follow.
-    overlap = OVERLAP if estimate.sources > len(context.audio) else 2
-    stft, fitting = context.transformed(_FRAME_SECONDS, estimate.sources, overlap=overlap)
+    # Where no filters can follow, masks are worth finer bins and all of the frames.
+    crowded = estimate.sources > len(context.audio)
+    seconds, overlap = (2 * _FRAME_SECONDS, OVERLAP) if crowded else (_FRAME_SECONDS, 2)
+    stft, fitting = context.transformed(seconds, estimate.sources, overlap=overlap)
     assert estimate.speaking
     iterations, rate = 16 if context.hurried else 28, context.prepared.rate
     weights, legs = estimate.speaking.weights, Legs(estimate, _LEG)
