@@ -102,12 +102,11 @@ class LowRank:
         powers += white.floors(filters)[:, None]
         del outputs
         blocks, rank = len(powers), len(self._activations[0])
-        places = np.sqrt(np.arange(blocks) / blocks) * (rank - 1)
-        hats = (1 - np.abs(places - np.arange(rank)[:, None])).clip(0).astype(np.float32)
-        means = hats / (LANES * hats.sum(axis=1, keepdims=True) + 1e-9) @ powers.reshape(blocks, -1)
+        gathering, spreading = tiles.bands(np.sqrt(np.arange(blocks) / blocks) * (rank - 1), rank)
+        means = gathering @ powers.reshape(blocks, -1)
         bands = means.reshape(rank, *powers.shape[1:]).sum(axis=3).transpose(2, 0, 1)
         self._activations[:] = bands[..., : white.frames] + 1e-3
-        self.state.bases[:] *= hats.T[:, None, :, None] + 0.1
+        self.state.bases[:] *= spreading[:, None, :, None] + 0.1
         self.state = self.state._replace(bold=True)
 
         def fit(part: int) -> None:

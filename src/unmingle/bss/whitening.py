@@ -1,5 +1,6 @@
 """Whitened spectra, and the way from their coordinates back to the microphones."""
 
+from collections.abc import Sequence
 from copy import copy
 
 import numpy as np
@@ -80,7 +81,7 @@ class Whitened:
     def stride(self) -> int:
         """How many frames a pass takes at a time: about what the nearest cache holds."""
         stacked = len(self.lags) * self.spectra.grid[0, :LANES].nbytes
-        return max(32, LANES * (_NEAREST_CACHE // stacked))
+        return max(512 // LANES, LANES * (_NEAREST_CACHE // stacked))
 
     @property
     def padded_frames(self) -> int:
@@ -96,13 +97,12 @@ class Whitened:
         """Return the power of the noise in each output, as a grid [block, output]."""
         return np.einsum("bnmpl,bnmpl,bml->bnl", filters, filters, self.noise)
 
-    def with_taps(self, taps: int, delay: int) -> "Whitened":
-        """Return a copy for filters that have taps."""
-        return (
-            Whitened(self.outputs(self.hearing(np.eye(self.channels))), taps, delay)
-            if taps
-            else self
-        )
+    def with_taps(self, taps: int, delay: int, chosen: Sequence[int] = ()) -> "Whitened":
+        """Return it for filters that have taps, on all of its channels or on those `chosen`."""
+        if not taps and len(chosen) in (0, self.channels):
+            return self
+        weights = np.eye(self.channels)[list(chosen) or slice(None)]
+        return Whitened(self.outputs(self.hearing(weights)), taps, delay)
 
     def widened(self, filters: np.ndarray) -> np.ndarray:
         """Give filters for the present frame all their taps, at zero."""

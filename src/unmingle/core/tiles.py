@@ -227,6 +227,15 @@ def frame_means(powers: np.ndarray) -> np.ndarray:
     return means.reshape(blocks, 1, *powers.shape[2:])
 
 
+def bands(places: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return matrices that average blocks' sums into triangular bands, and spread those back.
+
+    `places` says where each block lies, with the bands at 0, 1 and so on.
+    """
+    hats = (1 - np.abs(places - np.arange(count)[:, None])).clip(0).astype(np.float32)
+    return hats / (LANES * hats.sum(axis=1, keepdims=True) + 1e-9), hats.T
+
+
 def quiet(powers: np.ndarray) -> np.ndarray:
     """Return the power of the quiet frames in a grid [block, frame, source], keeping that axis."""
     sample = np.ascontiguousarray(np.moveaxis(powers[:, :: 1 + powers.shape[1] // 256], 1, -1))

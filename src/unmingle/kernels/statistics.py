@@ -16,6 +16,7 @@ from unmingle.kernels.simd.grids import (
 )
 from unmingle.kernels.simd.lanes import (
     LANES,
+    Complex,
     Real,
     conj,
     evens,
@@ -32,6 +33,7 @@ FRAME_GROUP = 4
 # Outputs whose sums are held in registers together.
 WIDEST = LANES // 2
 _ENTRIES = 4  # of one large matrix, likewise
+_HELD = 64  # frames whose products are kept
 
 
 @inlined
@@ -89,6 +91,18 @@ def add_over_bins(terms: Grid, live: Real, totals: Grid) -> None:
 
 
 @inlined
+def _partner(i: int, entry: int, channels: int) -> int:
+    """Two real diagonal entries travel together, in the slot above the diagonal."""
+    return entry if entry < i else min(i + 1, channels - 1)
+
+
+@inlined
+def _product(frame: Grid, i: int, j: int) -> Complex:
+    a, b = frame[i], frame[j]
+    return pair(squared(a), squared(b)) if j > i else a * conj(b)
+
+
+@inlined
 def _add_covariances(spectra: Grid, weights: Grid, first: int, width: int, sums: Grid) -> int:
     """Serve `width` outputs from `first`, one matrix entry at a time; return `width`."""
     frames, channels = len(spectra), len(spectra[0])
@@ -97,13 +111,11 @@ def _add_covariances(spectra: Grid, weights: Grid, first: int, width: int, sums:
     ahead, pace = 2 * LANES * channels * frames, max(1, 4 * LANES // channels)
     for i in range(channels):
         for entry in range(i + 1 - i % 2):
-            # Two real diagonal entries travel together, in the slot above the diagonal.
-            j = entry if entry < i else min(i + 1, channels - 1)
+            j = _partner(i, entry, channels)
             for n in range(width):
                 running[n] = 0
             for t in range(frames):
-                a, b = spectra[t, i], spectra[t, j]
-                product = pair(squared(a), squared(b)) if j > i else a * conj(b)
+                product = _product(spectra[t], i, j)
                 for n in range(width):
                     running[n] += weights[t, first + n] * product
                 prefetch(spectra, ahead)
@@ -111,6 +123,40 @@ def _add_covariances(spectra: Grid, weights: Grid, first: int, width: int, sums:
             for n in range(width):
                 sums[first + n, i, j] += running[n]
     return width
+
+
+@inlined
+def _add_many_covariances(spectra: Grid, weights: Grid, sums: Grid) -> int:
+    """Serve outputs in several groups, which share each entry's products; return how many."""
+    channels, count = len(spectra[0]), len(sums) // WIDEST * WIDEST
+    running, products = local_complexes(WIDEST), local_complexes(_HELD)
+    ahead, pace = (
+        2 * LANES * channels * len(spectra),
+        max(1, 4 * LANES // channels // (count // WIDEST - 1)),
+    )
+    for start in range(0, len(spectra), _HELD):
+        frames = min(_HELD, len(spectra) - start)
+        run, own = span(spectra, start, frames), span(weights, start, frames)
+        for i in range(channels):
+            for entry in range(i + 1 - i % 2):
+                j = _partner(i, entry, channels)
+                for first in range(0, count, WIDEST):
+                    for n in range(WIDEST):
+                        running[n] = 0
+                    if first == 0:
+                        for t in range(frames):
+                            product = products[t] = _product(run[t], i, j)
+                            for n in range(WIDEST):
+                                running[n] += own[t, n] * product
+                    else:
+                        for t in range(frames):
+                            for n in range(WIDEST):
+                                running[n] += own[t, first + n] * products[t]
+                            prefetch(spectra, ahead)
+                            ahead += pace
+                    for n in range(WIDEST):
+                        sums[first + n, i, j] += running[n]
+    return count
 
 
 @inlined
@@ -146,7 +192,7 @@ def _add_one_covariance(spectra: Grid, weights: Grid, n: int, sums: Grid) -> int
 @part
 def add_covariances(spectra: Grid, weights: Grid, sums: Grid) -> None:
     """Add sum_t weights[t, n] x_t x_t^H to sums[n], in the form that `finish_covariance` reads."""
-    first = 0
+    first = _add_many_covariances(spectra, weights, sums) if len(sums) >= 2 * WIDEST else 0
     while first < len(sums):
         left = len(sums) - first
         # Each constant width becomes its own unrolled loop.

@@ -10,7 +10,7 @@ from unmingle.pipeline.estimate import Context, Estimate
 from unmingle.pipeline.microphones import Picked
 from unmingle.pipeline.prepared import Prepared
 from unmingle.pipeline.seats import Seating
-from unmingle.scene.activity import frame_powers
+from unmingle.scene.activity import frame_powers, swings_of
 
 _LOUDSPEAKER = 0.6  # the most of its energy that a source keeps, if it is only the echo's residue
 _FRAME_SECONDS, _IN_STEP = 0.05, 0.5
@@ -28,9 +28,7 @@ def _follows_playback(signals: np.ndarray, prepared: Prepared) -> np.ndarray:
     assert isinstance(prepared.block, Picked)
     size, reach = round(_FRAME_SECONDS * prepared.rate), round(LONGEST_SECONDS / _FRAME_SECONDS)
     played = frame_powers(prepared.block.played.astype(float), size).sum(axis=0)
-    levels = np.sqrt(np.vstack([played, frame_powers(prepared.restored(signals), size)]))
-    levels -= levels.mean(axis=1, keepdims=True)
-    levels /= np.linalg.norm(levels, axis=1, keepdims=True) + 1e-30
+    levels = swings_of(np.vstack([played, frame_powers(prepared.restored(signals), size)]))
     delayed = np.array([np.roll(levels[0], lag) for lag in range(-reach, reach + 1)])
     return np.max(delayed @ levels[1:].T, axis=0) > _IN_STEP
 

@@ -18,8 +18,10 @@ class Spectra:
 
     def whitened(self, audio: np.ndarray, rows: np.ndarray, stft: Stft, taps: int) -> Whitened:
         """Return those of some rows of the audio. Only spectra without taps are kept."""
-        if white := self._derived(audio, rows, stft, taps):
-            return white
+        if self._held:
+            source, has, transform, white = self._held
+            if source is audio and transform == stft and {*rows} <= {*has}:
+                return white.with_taps(taps, _DELAY, np.searchsorted(has, rows).tolist())
         if not taps:
             self.clear()  # make room first
         spectra = stft.analyse(audio if len(rows) == len(audio) else audio[rows])
@@ -27,16 +29,3 @@ class Spectra:
         if not taps and spectra.grid.nbytes <= _MOST_BYTES:
             self._held = audio, rows, stft, white
         return white
-
-    def _derived(
-        self, audio: np.ndarray, rows: np.ndarray, stft: Stft, taps: int
-    ) -> Whitened | None:
-        if self._held is None:
-            return None
-        source, has, transform, white = self._held
-        chosen = rows[:, None] == has
-        if not (source is audio and transform == stft and chosen.sum() == len(rows)):
-            return None
-        if len(rows) == len(has) and not taps:
-            return white
-        return Whitened(white.outputs(white.hearing(chosen.astype(float))), taps, _DELAY)

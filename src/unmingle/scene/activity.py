@@ -24,12 +24,17 @@ def frame_powers(signals: np.ndarray, size: int) -> np.ndarray:
     return np.vecdot(frames, frames)
 
 
+def swings_of(powers: np.ndarray) -> np.ndarray:
+    """Return how each row's amplitude rises and falls, scaled so that products are correlations."""
+    swings = np.sqrt(powers) - np.sqrt(powers).mean(axis=1, keepdims=True)
+    return swings / (np.linalg.norm(swings, axis=1, keepdims=True) + 1e-30)
+
+
 def following(signals: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
     """Return each signal's share of its power that leads, and its best correlation with another."""
     powers = frame_powers(signals, min(round(_SYLLABLE_SECONDS * rate), signals.shape[1])) + 1e-30
     leading = np.sum(powers * (powers == powers.max(axis=0)), axis=1) / powers.sum(axis=1)
-    swings = np.sqrt(powers) - np.sqrt(powers).mean(axis=1, keepdims=True)
-    swings /= np.linalg.norm(swings, axis=1, keepdims=True) + 1e-30
+    swings = swings_of(powers)
     return leading, np.max(swings @ swings.T * (1 - np.eye(len(swings))), axis=1)
 
 
