@@ -239,6 +239,14 @@ def test_help_names_every_method_and_imports_nothing_heavy():
     assert not re.search("numpy|numba", shown.stderr)
 
 
+def test_a_compiled_run_imports_nothing_slow_that_it_does_not_need():
+    run("separate room.wav")
+    command = [sys.executable, "-X", "importtime", "-m", "unmingle", "separate", "room.wav", "-o"]
+    shown = subprocess.run([*command, "again"], capture_output=True, text=True, check=True)
+    assert "numba" in shown.stderr
+    assert not re.search(r"scipy\.(fft|special|signal|linalg)|matplotlib", shown.stderr)
+
+
 def test_only_the_first_run_compiles_and_says_so(tmp_path):
     command = [sys.executable, "-m", "unmingle", "separate", "room.wav", "--method", "auxiva", "-o"]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}

@@ -4,6 +4,9 @@ import os
 import subprocess
 import sys
 
+from hypothesis import given
+from hypothesis import strategies as st
+
 from unmingle.core import threads
 
 
@@ -11,6 +14,15 @@ def test_results_come_in_order_and_nested_tasks_keep_within_the_limit():
     with threads.limited_to(2):
         results = threads.for_each(lambda n: (n, threads.count()), range(9))
     assert results == [(n, 1) for n in range(9)]
+
+
+@given(st.integers(0, 5000), st.floats(0.1, 6000), st.integers(1, 32))
+def test_even_parts_cover_a_range_in_whole_units_of_like_size(length, most, unit):
+    parts = threads.even_parts(length, most, unit)
+    assert [n for part in parts for n in range(length)[part]] == list(range(length))
+    sizes = [part.stop - part.start for part in parts]
+    assert all(part.start % unit == 0 for part in parts)
+    assert all(0 < size < most + 2 * unit and size > max(sizes) - 2 * unit for size in sizes)
 
 
 def test_blas_is_held_until_the_last_of_several_jobs_ends():

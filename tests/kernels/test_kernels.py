@@ -43,7 +43,9 @@ def assert_matches_reference(channels, talkers, prior, rule):
 
 
 @pytest.mark.parametrize("rule", reference.RULES)
-@pytest.mark.parametrize(("channels", "talkers"), [(2, 2), (3, 3), (5, 2), (4, 4), (7, 7), (13, 9)])
+@pytest.mark.parametrize(
+    ("channels", "talkers"), [(2, 2), (3, 3), (5, 2), (4, 4), (7, 7), (13, 9), (16, 16)]
+)
 def test_rules_match_the_reference(channels, talkers, rule):
     assert_matches_reference(channels, talkers, "laplace", rule)
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import fftconvolve
 
 from unmingle.scene import synthetic
-from unmingle.scene.turns import bridged, turns_of
+from unmingle.scene.turns import _CHANGE, _likeliest, bridged, turns_of
 
 RATE, SECONDS = 16000, 14
 SCRIPT = [(1, 4), (8, 12)], [(3.5, 7), (10, 10.3)]
@@ -134,3 +134,11 @@ def test_the_clicks_around_a_pause_that_was_cut_out_do_not_stretch_a_turn():
     signals = in_room(voice(0, SCRIPT[0]), 2) + hiss(-60) + hum
     signals[:, round(4.8 * RATE) : round(7.2 * RATE)] = 0
     assert_near(turns_of(signals, RATE), SCRIPT[:1])
+
+
+@pytest.mark.parametrize("spread", [0.1, 1, 4])
+def test_the_path_through_speech_and_silence_is_the_best_of_all(spread):
+    odds = spread * np.random.default_rng(0).standard_normal((40, 11))
+    paths = np.array(list(np.ndindex((2,) * 11)), bool)
+    scores = odds @ paths.T - _CHANGE * np.diff(paths).sum(axis=1)
+    assert np.array_equal(_likeliest(odds), paths[scores.argmax(axis=1)])

@@ -22,9 +22,9 @@ def size_within(most: int) -> int:
 
 
 def _padded(values: np.ndarray, size: int, axis: int) -> np.ndarray:
-    """NumPy would pad by itself, but then transform row by row."""
+    """NumPy would pad by itself, but then transform row by row. Its result takes this layout."""
     if values.shape[axis] >= size:
-        return values
+        return np.ascontiguousarray(values)
     shape = list(values.shape)
     shape[axis] = size
     padded = np.zeros(shape, values.dtype)

@@ -39,6 +39,7 @@ class Estimate:
     courses: Sequence[Course] = ()  # of each source's delays, if they are plane waves
     # (sources, microphones): how loud each is there, beside the other microphones
     levels: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    in_turns: bool = False  # whether they seldom sound at once
     speech: np.ndarray | None = None  # the `speechiness` of the survey's masks
     masks: np.ndarray | None = None  # the survey's signals
     filters: Outputs | None = None  # that made or match the signals, if a stage has them

@@ -25,7 +25,7 @@ from unmingle.pipeline.prepared import Prepared
 from unmingle.pipeline.seats import Seating
 from unmingle.pipeline.skew import Skew
 from unmingle.pipeline.stretches import Spools, block_seconds, blocks_in
-from unmingle.pipeline.survey import survey
+from unmingle.pipeline.survey import Situation, survey
 from unmingle.pipeline.table import stages_for
 from unmingle.pipeline.treble import with_treble, without_treble
 from unmingle.scene.talkers import nearest, usual_order
@@ -77,8 +77,9 @@ def _separate(prepared: Prepared, seating: Seating, outcome: Outcome) -> None:
     estimate = (unmixed if len(prepared.audio) == 1 else _staged)(low, seating)
     if estimate.sources:
         nearby = heard_nearby(estimate, low, context, seating.seats)
-        for_the_rest = nearby is not None and prepared.block.whole
-        signals = with_treble(estimate.signals, low.prepared.rate, context, rough=for_the_rest)
+        # Beside tracks at their own microphones, these only serve to leave the rest.
+        rough = estimate.in_turns or (nearby is not None and prepared.block.whole)
+        signals = with_treble(estimate.signals, low.prepared.rate, context, rough=rough)
         full = without_residue(replace(estimate, signals=signals), context)
         if full.signals is not signals:
             estimate = replace(full, signals=low.brought_to_rate(full.signals, prepared.rate))
@@ -95,7 +96,8 @@ def _separate(prepared: Prepared, seating: Seating, outcome: Outcome) -> None:
 
 def _staged(context: Context, seating: Seating) -> Estimate:
     estimate, situation = survey(context, seating)
-    estimate = replace(estimate, masks=estimate.signals if len(estimate.signals) else None)
+    masks = estimate.signals if len(estimate.signals) else None
+    estimate = replace(estimate, masks=masks, in_turns=Situation.IN_TURNS in situation)
     estimate = stages_for(situation)(estimate, context) if estimate.sources else estimate
     context.spectra.clear()
     return estimate

@@ -12,7 +12,7 @@ import numpy as np
 from unmingle.bss.fitting import Fitting
 from unmingle.bss.projection import project
 from unmingle.bss.whitening import Whitened
-from unmingle.core import fourier, tiles
+from unmingle.core import fourier, threads, tiles
 from unmingle.core.rates import resampled
 from unmingle.core.stft import OVERLAP, Stft, frame_length
 from unmingle.core.tiles import Tiles
@@ -30,6 +30,7 @@ _FRAME_SECONDS, _MICROPHONES, _ITERATIONS = 0.2, 5, 14
 _ALWAYS = 0.05  # the least share that a source starts from
 _TAPS, _ROOM_FRAMES, _FRAMES_PER_COEFFICIENT = 3, 5, 8
 _LINEAR = 0.25  # the filters' share of the result
+_BAND_BYTES = 24 << 20  # of spectra that are separated at once
 
 
 def without_treble(context: Context) -> Context:
@@ -60,14 +61,19 @@ def _reach(spectra: Tiles) -> int:
     return int(np.sum(np.cumsum(speech[::-1]) > _AIR * speech.sum()))
 
 
-def _filtered(fitting: Fitting, speaking: Speaking, taps: int) -> Tiles:
-    """Separate a band as the stages do, in short: masks, filters with taps, the Wiener filter."""
+def _separated(fitting: Fitting, speaking: Speaking, ears: np.ndarray | None, rough: bool) -> Tiles:
+    """Do to a band what the stages do, in short: masks, filters with taps, the Wiener filter."""
+    white = fitting.white
+    taps = min(_TAPS, white.frames // (_FRAMES_PER_COEFFICIENT * white.channels) - 1)
+    if rough or taps < 1:
+        masked = Cacgmm().cluster(fitting, _ITERATIONS, speaking)
+        return polished(fitting, masked, None if ears is None else white.hearing(ears))
     speaking = speaking._replace(weights=speaking.weights[:, ::2])  # these frames will do to learn
     powers = Cacgmm().cluster(fitting.thinned(2), _ITERATIONS, speaking).powers().repeat(2, axis=1)
     tapped = fitting.with_taps(taps, 2)
     dry = tapped.white.outputs(guided(tapped.thinned(2), powers))
     del tapped, powers
-    linear = project(dry, fitting.white.outputs(fitting.microphone()), _ROOM_FRAMES)
+    linear = project(dry, white.outputs(fitting.microphone()), _ROOM_FRAMES)
     separated = polished(fitting, linear, rounds=3)
     separated.grid[:] += _LINEAR * (linear.grid - separated.grid)
     return separated
@@ -82,41 +88,43 @@ def with_treble(
 ) -> np.ndarray:
     """Return signals from that `rate` in full, at the reference or each at its own microphone.
 
-    The latter, and `rough` ones, go without linear filters.
+    `rough` ones go without linear filters.
     """
     prepared, count = context.prepared, len(signals)
     if rate == prepared.rate:
         return signals
     signals = context.brought_to_rate(signals, rate)
-    rough = rough or bool(microphones) or context.hurried or count > len(context.audio)
+    rough |= bool(microphones) or context.hurried or count > len(context.audio)
     stft = Stft(frame_length(_FRAME_SECONDS, prepared.rate), 2 if rough else OVERLAP)
     edges = np.array([_GUIDE_HZ, _TREBLE_HZ, _END_HZ]) * stft.size / prepared.rate
     guide, treble, end = (edges // LANES).astype(int).tolist()
-    rows, channels = prepared.channels.spread(max(_MICROPHONES, count + 1), microphones)
+
+    below = stft.analyse(
+        signals if microphones else context.with_rest(signals), bins=treble * LANES
+    )
+    powers = _in_frames(below.band(guide))
+    speaking = Speaking((powers / powers.sum(axis=1, keepdims=True)).T[:count] + _ALWAYS, False)
+    del below
+
+    wanted = _MICROPHONES - 1 if rough else max(_MICROPHONES, count + 1)
+    rows, channels = prepared.channels.spread(wanted, microphones)
     ears = channels.screening.expansion[list(microphones) or [channels.reference] * count]
     heard = stft.analyse(context.audio if len(rows) == len(context.audio) else context.audio[rows])
     outputs = heard.mixed(ears)
-    air = treble + max(end, _reach(outputs.band(treble)))
+    air = min(len(heard.grid), treble + max(end, _reach(outputs.band(treble))))
+    before = _in_frames(outputs.band(air - end, air))
+    for band in threads.even_parts(air - treble, _BAND_BYTES / heard.grid[0].nbytes):
+        first, last = treble + band.start, treble + band.stop
+        fitting = context.fitting(Whitened(heard.band(first, last)), count)
+        width = prepared.rate * fitting.white.bins / stft.bins
+        fitting = replace(fitting, channels=replace(channels, rate=width))
+        separated = _separated(fitting, speaking, ears if microphones else None, rough)
+        outputs.grid[first:last] = separated.grid
+    del heard, fitting, separated
 
-    below = signals if microphones else context.with_rest(signals)
-    powers = _in_frames(stft.analyse(below, bins=treble * LANES).band(guide))
-    speaking = Speaking((powers / powers.sum(axis=1, keepdims=True)).T[:count] + _ALWAYS, False)
-    fitting = context.fitting(white := Whitened(heard.band(treble, air)), count)
-    fitting = replace(
-        fitting, channels=replace(channels, rate=prepared.rate * white.bins / stft.bins)
-    )
-    taps = min(_TAPS, white.frames // (_FRAMES_PER_COEFFICIENT * white.channels) - 1)
-    if rough or taps < 1:
-        masked = Cacgmm().cluster(fitting, _ITERATIONS, speaking)
-        separated = polished(fitting, masked, white.hearing(ears) if microphones else None)
-    else:
-        separated = _filtered(fitting, speaking, taps)
-
-    if air < len(heard.grid):  # each source keeps as much of the air as of the band just below
-        kept = _in_frames(separated.band(air - end - treble)) / _in_frames(
-            outputs.band(air - end, air)
-        )
-        outputs.grid[air:, : heard.frames] *= kept.clip(max=1)[..., None, None]
-    outputs.grid[treble:air] = separated.grid
+    # Each source keeps as much of the air as of the band just below.
+    kept = _in_frames(outputs.band(air - end, air)) / before
+    outputs.grid[air:, : outputs.frames] *= kept.clip(max=1)[..., None, None]
     gains = _missing(stft, prepared.rate)[:, None, None] * np.eye(count)
-    return signals + context.signals(stft, outputs, tiles.filters_to_lanes(gains))
+    signals += context.signals(stft, outputs, tiles.filters_to_lanes(gains))
+    return signals

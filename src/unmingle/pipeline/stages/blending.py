@@ -21,7 +21,7 @@ def _unexplained(signals: np.ndarray, context: Context, stft: Stft) -> np.ndarra
     def measure(run: slice) -> None:
         sources, rest = powers[run, :, :-1], powers[run, :, -1:]
         above = (rest - _NOISE * tiles.quiet(rest))[:, :, 0]
-        above /= np.einsum("btnl->btl", sources) + 1e-30
+        above /= np.einsum("btnl->btl", sources) + 1e-20
         excess[run, 0] = np.einsum("btnl,btl->bnl", sources, above).clip(0) / powers.shape[1]
         total[run] = tiles.frame_means(powers[run])[:, :, :-1] + excess[run]
 

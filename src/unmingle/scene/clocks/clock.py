@@ -102,7 +102,6 @@ def _resampled(read: Reader, rate: int, position: float, stride: float, count: i
     whole, fraction = divmod(position - margin * stride, 1)
     size = fourier.size_from(math.ceil((count + 2 * margin) * stride))
     # soxr starts on a sample, so the sound is first moved by the fraction of one.
-    spectra = fourier.rfft(read(int(whole), size)) * fourier.turned(
-        fraction * np.fft.rfftfreq(size)
-    )
+    shift = fourier.turned(fraction * np.fft.rfftfreq(size))
+    spectra = fourier.rfft(read(int(whole), size)) * shift
     return soxr.resample(fourier.irfft(spectra, size).T, stride, 1).T[..., margin:][..., :count]
