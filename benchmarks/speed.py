@@ -243,9 +243,7 @@ def growth():
         ("auto", {}),
     ]:
         for channels, duration in [(2, 20), (2, 200), (8, 10), (8, 100)]:
-            audio = np.tile(
-                synthetic.scene(2, channels, 10).mixture.astype(np.float32), duration // 10
-            )
+            audio = synthetic.scene(2, channels, duration).mixture.astype(np.float32)
             run = partial(unmingle.separate, audio, 16000, 2, method=method, **settings)
             tracemalloc.start()
             run()

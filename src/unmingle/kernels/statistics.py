@@ -57,16 +57,28 @@ def output_floors(filters: Grid, noise: Grid, floors: Grid) -> None:
         floors[n] = total
 
 
-@part
-def output_powers(filters: Grid, floors: Grid, spectra: Grid, powers: Grid) -> None:
-    """Set powers[t, n] = abs(filters[n] @ spectra[t]) ** 2 + floors[n]."""
+@inlined
+def _powers(filters: Grid, floors: Grid, spectra: Grid, gain: Real, add: bool, out: Grid) -> None:
     outputs = local_complexes(FRAME_GROUP)
     for start in range(0, len(spectra), FRAME_GROUP):
         for n in range(len(filters)):
             filter_frames(filters[n], spectra, start, outputs)
             floor = floors[n]
             for k in range(FRAME_GROUP):
-                powers[start + k, n] = floor + squared(outputs[k])
+                power = floor + squared(outputs[k])
+                out[start + k, n] = out[start + k, n] + gain * power if add else power
+
+
+@part
+def output_powers(filters: Grid, floors: Grid, spectra: Grid, powers: Grid) -> None:
+    """Set powers[t, n] = abs(filters[n] @ spectra[t]) ** 2 + floors[n]."""
+    _powers(filters, floors, spectra, spread(1), False, powers)
+
+
+@part
+def add_output_powers(filters: Grid, floors: Grid, spectra: Grid, gain: Real, sums: Grid) -> None:
+    """Add the same, times `gain`, to sums[t, n]."""
+    _powers(filters, floors, spectra, gain, True, sums)
 
 
 @inlined
@@ -81,12 +93,12 @@ def add_lane_sums(terms: Grid, totals: Grid, start: int) -> None:
 
 
 @part
-def add_over_bins(terms: Grid, live: Real, totals: Grid) -> None:
-    """Add the sum over the lanes of each of `terms`, a multiple of LANES, to its float total."""
+def empty_into(terms: Grid, totals: Grid) -> None:
+    """Add each of `terms`, a multiple of LANES, over its lanes to its float total. Clear them."""
     held = local_reals(LANES)
     for start in range(0, len(terms), LANES):
         for k in range(LANES):
-            held[k] = live * terms[start + k]
+            held[k], terms[start + k] = terms[start + k], spread(0)
         add_lane_sums(held, totals, start)
 
 

@@ -90,7 +90,8 @@ def sweep(problem: Problem, model: Any, rule: Any, counters: np.ndarray, worker:
         part_number = min(ticket % (2 * parts), 2 * parts - 1 - ticket % (2 * parts))
         tally = reals(problem.changes)[part_number]
         fill(tally, 0)
-        for number in range(part_number * blocks // parts, (part_number + 1) * blocks // parts):
+        end = (part_number + 1) * blocks // parts
+        for number in range(part_number * blocks // parts, end):
             W = complexes(problem.filters)[number]
             spectra = complexes(problem.spectra)[number]
             stacked = complexes(problem.stacked)[worker]
@@ -100,6 +101,7 @@ def sweep(problem: Problem, model: Any, rule: Any, counters: np.ndarray, worker:
             block = Block(
                 number,
                 part_number,
+                number + 1 == end,
                 worker,
                 problem.frames,
                 spectra,

@@ -11,8 +11,8 @@ import numpy as np
 
 from unmingle.kernels.simd.compiler import Hook, inlined
 from unmingle.kernels.simd.grids import Grid, flat, floats, reals, span
-from unmingle.kernels.simd.lanes import LANES, Real
-from unmingle.kernels.statistics import add_over_bins, output_powers
+from unmingle.kernels.simd.lanes import Real
+from unmingle.kernels.statistics import add_output_powers, empty_into
 
 WEIGH, OBSERVE = Hook(), Hook()
 weigh, observe = WEIGH.call, OBSERVE.call
@@ -23,6 +23,7 @@ class Block(NamedTuple):
 
     number: int
     part: int  # blocks of one part add to the same totals, always in the same order
+    last: bool  # of its part
     worker: int
     frames: int
     spectra: Grid  # [frame, channel], padded with silence to a multiple of LANES frames
@@ -60,11 +61,11 @@ def _shared_weights(weights: Grid, means: Grid, block: Block, start: int, count:
 
 
 @inlined
-def _add_powers(block: Block, totals: Grid) -> None:
-    powers = span(block.scratch, 0, LANES)
-    for start in range(0, block.frames, LANES):
-        output_powers(block.filters, block.floors, span(block.spectra, start, LANES), powers)
-        add_over_bins(flat(powers), block.live, flat(span(totals, start, LANES)))
+def _add_powers(block: Block, totals: Grid, finish: bool) -> None:
+    """Sums across lanes are slow, so powers gather in the scratch until it is time to `finish`."""
+    add_output_powers(block.filters, block.floors, block.spectra, block.live, block.scratch)
+    if finish:
+        empty_into(flat(block.scratch), flat(totals))
 
 
 @WEIGH.variant(FrameWeights)
@@ -74,7 +75,7 @@ def _weigh_frames(model: FrameWeights, block: Block, start: int, count: int) -> 
 
 @OBSERVE.variant(FrameWeights)
 def _sum_powers(model: FrameWeights, block: Block) -> None:
-    _add_powers(block, floats(model.totals)[block.part])
+    _add_powers(block, floats(model.totals)[block.part], block.last)
 
 
 class BlockWeights(NamedTuple):
@@ -93,7 +94,7 @@ def _weigh_blocks(model: BlockWeights, block: Block, start: int, count: int) -> 
 
 @OBSERVE.variant(BlockWeights)
 def _sum_block(model: BlockWeights, block: Block) -> None:
-    _add_powers(block, floats(model.totals)[block.number])
+    _add_powers(block, floats(model.totals)[block.number], True)
 
 
 class BinWeights(NamedTuple):
