@@ -127,7 +127,7 @@ def audio(value: Any, rate: float) -> np.ndarray:
     size(array.size)
     if samples < SHORTEST_SECONDS * rate:
         raise InputError(
-            f"The recording lasts {samples / rate:.3f} s, which is too short. "
+            f"The recording lasts {1000 * samples // rate / 1000:g} s, which is too short. "
             f"Give at least {SHORTEST_SECONDS} s; a few seconds work far better."
         )
     return array
