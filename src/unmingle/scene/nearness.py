@@ -43,13 +43,11 @@ def loudness_of(
     band = slice(*(round(edge * size / rate) for edge in _BAND))
 
     def sizes(row: np.ndarray) -> np.ndarray:
-        return np.abs(
-            fourier.rfft(sliding_window_view(row, size)[::step] * window)[:, band]
-        ).ravel()
+        frames = sliding_window_view(row, size)[::step]
+        return np.abs(fourier.rfft(frames * window)[:, band]).ravel()
 
-    heard, own = np.split(
-        np.array(threads.for_each(sizes, [*audio, *signals]), float), [len(audio)]
-    )
+    rows = np.array(threads.for_each(sizes, [*audio, *signals]), float)
+    heard, own = np.split(rows, [len(audio)])
     levels = 20 * np.log10(heard + 1e-15)
     levels -= levels.mean(axis=0)
     weights = own * (own**2 / (np.sum(own**2, axis=0) + 1e-60)) ** 16

@@ -9,7 +9,10 @@ from unmingle.core import fourier
 
 _FRAME_SECONDS, _MOST_FRAMES, _QUIET_PERCENT = 0.04, 1500, 35
 _EDGES, _COEFFICIENTS = np.geomspace(800, 8300, 34) - 700, 19  # of bands, in Hz
-_COSINES = np.cos(np.pi / 32 * np.outer(np.arange(32) + 0.5, 1 + np.arange(_COEFFICIENTS))) / 4
+# The orthonormal cosine transform of the bands, without their mean.
+_MIDDLES = (np.arange(len(_EDGES) - 2) + 0.5) / (len(_EDGES) - 2)
+_COSINES = np.cos(np.pi * np.outer(_MIDDLES, 1 + np.arange(_COEFFICIENTS)))
+_COSINES /= np.linalg.norm(_COSINES, axis=0)
 # The squared distance between two long samples of one voice, and what two voices add to that.
 _SAME, _OTHER = 1.1, 4
 _CHANCE = 180  # what a sample adds, times its number of frames
