@@ -18,10 +18,8 @@ class Spectra:
 
     def whitened(self, audio: np.ndarray, rows: np.ndarray, stft: Stft, taps: int) -> Whitened:
         """Return those of some rows of the audio. Only spectra without taps are kept."""
-        if self._held:
-            source, has, transform, white = self._held
-            if source is audio and transform == stft and {*rows} <= {*has}:
-                return white.with_taps(taps, _DELAY, np.searchsorted(has, rows).tolist())
+        if white := self._derived(audio, rows, stft, taps):
+            return white
         if not taps:
             self.clear()  # make room first
         spectra = stft.analyse(audio if len(rows) == len(audio) else audio[rows])
@@ -29,3 +27,14 @@ class Spectra:
         if not taps and spectra.grid.nbytes <= _MOST_BYTES:
             self._held = audio, rows, stft, white
         return white
+
+    def _derived(
+        self, audio: np.ndarray, rows: np.ndarray, stft: Stft, taps: int
+    ) -> Whitened | None:
+        """Apart from `whitened`, so that no name there keeps cleared spectra alive."""
+        if self._held is None:
+            return None
+        source, has, transform, white = self._held
+        if not (source is audio and transform == stft and {*rows} <= {*has}):
+            return None
+        return white.with_taps(taps, _DELAY, np.searchsorted(has, rows).tolist())
