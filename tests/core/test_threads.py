@@ -3,7 +3,13 @@
 import os
 import subprocess
 import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from threading import Event
 
+import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,6 +20,31 @@ def test_results_come_in_order_and_nested_tasks_keep_within_the_limit():
     with threads.limited_to(2):
         results = threads.for_each(lambda n: (n, threads.count()), range(9))
     assert results == [(n, 1) for n in range(9)]
+
+
+def as_tasks(work):
+    threads.for_each(work, range(4))
+
+
+def as_crew(work):
+    crew = threads.Crew(work, 2)
+    crew.run_pass(True)
+    crew.dismiss()
+
+
+@pytest.mark.parametrize("run", [as_tasks, as_crew])
+def test_a_thread_that_comes_late_keeps_no_array_alive(run, monkeypatch):
+    monkeypatch.setattr(threads, "available_cores", lambda: 2)
+    array, free = np.ones(3), Event()
+    watched = weakref.ref(array)
+    with ThreadPoolExecutor(1) as busy:
+        busy.submit(free.wait)
+        monkeypatch.setattr(threads, "_pool", lambda: busy)
+        run(partial(lambda values, *_: values.all(), array))
+        del array
+        freed = watched() is None
+        free.set()
+    assert freed
 
 
 @given(st.integers(0, 5000), st.floats(0.1, 6000), st.integers(1, 32))

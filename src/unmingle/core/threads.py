@@ -4,10 +4,10 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from operator import call
 from threading import Lock
@@ -61,6 +61,24 @@ def even_parts(length: int, most: float, unit: int = 1) -> list[slice]:
     return [slice(*ends) for ends in pairwise(edges)] if units else []
 
 
+class _Helper:
+    """Lends work to a thread of the pool.
+
+    The pool keeps what it was given until that thread next runs, which on a busy machine is long
+    after the work is over. So it gets only a list, which gives up the work and the arrays in it.
+    """
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._offer = offer = [work]
+        self._future = _pool().submit(lambda: offer.pop()())
+
+    def recall(self) -> None:
+        """Wait for the work to end, unless it never began."""
+        if not self._future.cancel():
+            self._future.result()
+        self._offer.clear()
+
+
 def for_each(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Run `task` on every item, in no fixed order, and return the results in that of the items.
 
@@ -75,11 +93,10 @@ def for_each(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Resu
             for number, item in queue:
                 results[number] = task(item)
 
-    helpers = [_pool().submit(drain) for _ in range(workers - 1)]
+    helpers = [_Helper(drain) for _ in range(workers - 1)]
     drain()
     for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+        helper.recall()
     return [results[number] for number in range(len(items))]
 
 
@@ -95,7 +112,7 @@ class Crew:
         self._work = work
         self._counters = np.zeros(tickets.SLOTS, np.int64)
         self._alarms = [Lock() for _ in range(size - 1)]  # unlocked means "wake up"
-        self._helpers = [_pool().submit(self._help, worker) for worker in range(1, size)]
+        self._helpers = [_Helper(partial(self._help, worker)) for worker in range(1, size)]
 
     def run_pass(self, adapting: bool) -> None:
         """Return when the whole pass is done."""
@@ -109,7 +126,8 @@ class Crew:
         """Send the helpers back to the pool."""
         self._counters[tickets.CLOSED] = 1
         self._wake()
-        wait([helper for helper in self._helpers if not helper.cancel()])
+        for helper in self._helpers:
+            helper.recall()
 
     def _wake(self) -> None:
         for alarm in self._alarms:
