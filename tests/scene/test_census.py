@@ -11,13 +11,17 @@ from unmingle.scene.onsets import Onsets
 from unmingle.scene.pauses import sounding
 
 
+def unrepeated(bins, frames, vectors):
+    return Onsets(bins, frames, vectors.astype("c8"), np.full(len(bins), np.nan))
+
+
 def onsets_of(owners, seed=0):
     """Six onsets in each frame, from the source that owns it. Places are the same for any seed."""
     places, rng = complex_normal(np.random.default_rng(0), 12, 90, 4), np.random.default_rng(seed)
     frames = np.repeat(np.arange(len(owners)), 6)
     bins = rng.integers(90, size=len(frames))
     vectors = places[owners[frames], bins] + 0.2 * complex_normal(rng, len(frames), 4)
-    return Onsets(bins, frames, (vectors * complex_normal(rng, len(frames), 1)).astype("c8"))
+    return unrepeated(bins, frames, vectors * complex_normal(rng, len(frames), 1))
 
 
 @pytest.mark.parametrize(("sources", "frames"), [(1, 1200), (3, 1200), (10, 6000), (2, 26000)])
@@ -41,9 +45,7 @@ def test_known_sources_are_recognised_and_absent_ones_left_out():
 def test_any_onsets_give_finite_activities(count, frames, seed):
     rng = np.random.default_rng(seed)
     vectors = complex_normal(rng, count, 2) * 10 ** rng.uniform(-25, 2, (count, 1))
-    onsets = Onsets(
-        rng.integers(90, size=count), rng.integers(frames, size=count), vectors.astype("c8")
-    )
+    onsets = unrepeated(rng.integers(90, size=count), rng.integers(frames, size=count), vectors)
     total = sum(each.activity.sum() for each in census(onsets, frames, []))
     assert 0 <= total <= 3.001 * count
 

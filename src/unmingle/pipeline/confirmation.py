@@ -65,7 +65,7 @@ def _pieces(
     """Return how much each source sounds like a mere piece of others: from 0 for not at all."""
     signals = estimate.signals
     own_voice = (speech >= _VOICE) & (bool(estimate.courses) and _stands_apart(estimate.courses))
-    if estimate.sources <= len(context.audio):  # filters leave little of what is no source
+    if not context.crowded(estimate.sources):  # filters leave little of what is no source
         quick = replace(context, options=replace(context.options, effort="fast"))
         signals = demix(estimate, quick).signals
         rows = np.vstack([signals, context.with_rest(estimate.signals)[-1]])

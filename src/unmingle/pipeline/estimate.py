@@ -78,6 +78,7 @@ class Context:
     tally: Tally
     altered: np.ndarray | None = None  # takes the place of the block's audio
     spectra: Spectra = field(default_factory=Spectra)
+    novelty: float = 1  # the share of the block that is no copy, and so has something to teach
 
     @property
     def audio(self) -> np.ndarray:
@@ -91,10 +92,14 @@ class Context:
     def hurried(self) -> bool:
         return self.options.effort == "fast"
 
+    def crowded(self, sources: int) -> bool:
+        """Whether so many are more than filters can separate."""
+        return sources > len(self.prepared.audio)
+
     @property
     def frame_seconds(self) -> float:
         """A frame length that covers much of a room's echo, yet leaves frames to learn from."""
-        seconds, channels = self.prepared.seconds, len(self.prepared.audio)
+        seconds, channels = self.novelty * self.prepared.seconds, len(self.prepared.audio)
         channels = self.microphones(0) if self.options.staged else channels
         usual = self.options.preset.STRETCH * 0.256 * min(max(seconds / 10, 0.4), 8) ** (1 / 3)
         return min(usual, OVERLAP * seconds / (16 * channels))

@@ -13,6 +13,7 @@ from unmingle.core.rates import resampled
 from unmingle.pipeline.blocks import Block
 from unmingle.pipeline.options import Options
 from unmingle.scene.channels import Channels
+from unmingle.scene.onsets import MOST_CHANNELS, Onsets, onsets_in
 from unmingle.scene.pauses import sounding
 
 _RUMBLE_HZ, _RUMBLE_RATE = (30, 70), 250
@@ -115,6 +116,10 @@ class Prepared:
     def recorded(self) -> np.ndarray:
         """Return the microphones in use at unit level, with their rumble and their pauses."""
         return self._recorded[list(self.channels.screening.kept)] / np.float32(self.peak)
+
+    @cached_property
+    def onsets(self) -> Onsets:
+        return onsets_in(self.without_rumble[self.channels.spread(MOST_CHANNELS)[0]], self.rate)
 
     @cached_property
     def without_rumble(self) -> np.ndarray:

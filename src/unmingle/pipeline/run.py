@@ -95,6 +95,8 @@ def _separate(prepared: Prepared, seating: Seating, outcome: Outcome) -> None:
 
 
 def _staged(context: Context, seating: Seating) -> Estimate:
+    if context.options.staged:
+        context = replace(context, novelty=context.prepared.onsets.novelty())
     estimate, situation = survey(context, seating)
     masks = estimate.signals if len(estimate.signals) else None
     estimate = replace(estimate, masks=masks, in_turns=Situation.IN_TURNS in situation)

@@ -12,13 +12,7 @@ from unmingle.scene.courses import Course
 from unmingle.scene.delays import plane_waves
 from unmingle.scene.locating import Place
 from unmingle.scene.nearness import Loudness
-from unmingle.scene.onsets import (
-    MOST_CHANNELS,
-    Onsets,
-    in_sequence,
-    onsets_in,
-    transform_for,
-)
+from unmingle.scene.onsets import MOST_CHANNELS, Onsets, in_sequence, transform_for
 from unmingle.scene.voices import Voice
 from unmingle.scene.walkers import followed
 
@@ -68,16 +62,12 @@ class Seating:
 
     def census(self, prepared: Prepared, told: int, tracking: bool = True) -> list[Found]:
         """Return the sources in a block. Until so many seats are known, it looks harder."""
-        rows, channels = prepared.channels.spread(MOST_CHANNELS)
+        kept = prepared.channels.spread(MOST_CHANNELS)[1].screening.kept
         samples = [
             seat.sample for seat in self.seats[-_REMEMBERED_SEATS:] if seat.sample is not None
         ]
-        samples = [
-            Onsets(each.bins, each.frames, each.vectors[:, channels.screening.kept])
-            for each in samples
-        ]
-        onsets = onsets_in(prepared.without_rumble[rows], prepared.rate)
-        stft = transform_for(prepared.rate)
+        samples = [replace(each, vectors=each.vectors[:, kept]) for each in samples]
+        onsets, stft = prepared.onsets, transform_for(prepared.rate)
         frames, spacing = stft.frames(prepared.audio.shape[1]), prepared.rate / stft.size
         if not (found := census(onsets, frames, samples, 0 if self.seats else told)):
             return found

@@ -48,7 +48,7 @@ def survey(context: Context, seating: Seating) -> tuple[Estimate, Situation]:
     several = estimate.sources > 1
     facts = {
         Situation.ALONE: not several,
-        Situation.CROWDED: estimate.sources > len(prepared.audio),
+        Situation.CROWDED: context.crowded(estimate.sources),
         Situation.IN_TURNS: timed
         and several
         and overlap(estimate.signals, prepared.rate) < _IN_TURNS,

@@ -94,7 +94,7 @@ def with_treble(
     if rate == prepared.rate:
         return signals
     signals = context.brought_to_rate(signals, rate)
-    rough |= bool(microphones) or context.hurried or count > len(context.audio)
+    rough |= bool(microphones) or context.hurried or context.crowded(count)
     stft = Stft(frame_length(_FRAME_SECONDS, prepared.rate), 2 if rough else OVERLAP)
     edges = np.array([_GUIDE_HZ, _TREBLE_HZ, _END_HZ]) * stft.size / prepared.rate
     guide, treble, end = (edges // LANES).astype(int).tolist()

@@ -5,11 +5,12 @@ and steady noise have no onsets.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from unmingle.core.stft import Stft, frame_length
+from unmingle.scene.repeats import first_heard
 
 # Higher up, a talker's hisses would pass for somebody other than their vowels.
 _FRAME_SECONDS, _BAND = 0.032, (200, 3000)
@@ -27,12 +28,13 @@ class Onsets:
     bins: np.ndarray
     frames: np.ndarray
     vectors: np.ndarray  # (points, channels): what each channel holds there
+    firsts: np.ndarray  # where a point's frame is one of several copies, the first; else NaN
 
     def __len__(self) -> int:
         return len(self.bins)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Onsets":
-        return Onsets(self.bins[which], self.frames[which], self.vectors[which])
+        return Onsets(self.bins[which], self.frames[which], self.vectors[which], self.firsts[which])
 
     def levels(self) -> np.ndarray:
         """Return each channel's usual share of their amplitude."""
@@ -40,8 +42,12 @@ class Onsets:
         shares = sizes / (np.linalg.norm(sizes, axis=1, keepdims=True) + 1e-30)
         return (shares.sum(axis=0) + 1) / (len(self) + 1)
 
+    def novelty(self) -> float:
+        """Return the share of them that are no copies."""
+        return 1 - np.count_nonzero(self.firsts < self.frames) / (len(self) + 1)
+
     def later(self, frames: int) -> "Onsets":
-        return Onsets(self.bins, self.frames + frames, self.vectors)
+        return replace(self, frames=self.frames + frames)
 
 
 def in_sequence(parts: Sequence[Onsets]) -> Onsets:
@@ -52,8 +58,8 @@ def in_sequence(parts: Sequence[Onsets]) -> Onsets:
         times = end + np.cumsum(np.diff(times, prepend=-_LONGEST_GAP).clip(max=_LONGEST_GAP))
         frames.append(times[inverse])
         end = times.max(initial=end)
-    bins, vectors = [part.bins for part in parts], [part.vectors for part in parts]
-    return Onsets(np.concatenate(bins), np.concatenate(frames), np.concatenate(vectors))
+    bins, vectors, firsts = zip(*((p.bins, p.vectors, p.firsts) for p in parts), strict=True)
+    return Onsets(*map(np.concatenate, (bins, frames, vectors, firsts)))
 
 
 def transform_for(rate: float) -> Stft:
@@ -87,4 +93,5 @@ def onsets_in(audio: np.ndarray, rate: float) -> Onsets:
     found = np.flatnonzero(sharpness > 1)
     found = found[np.argsort(-sharpness[found])[: _MOST_A_FRAME * power.shape[1]]]
     bins, frames = np.divmod(np.sort(found), power.shape[1])
-    return Onsets(bins + low, frames, spectra[bins, :, frames])
+    firsts = first_heard(power + _ABOVE_NOISE * floor)
+    return Onsets(bins + low, frames, spectra[bins, :, frames], firsts[frames])

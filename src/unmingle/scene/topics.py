@@ -2,7 +2,8 @@
 
 A frame draws on a few sources, and the onsets of one source in one bin point the same way. Each
 onset is predicted only from other frames and other bins, so a needless source gains nothing. That
-makes the likelihood a fair test of how many there are.
+makes the likelihood a fair test of how many there are. A copy of a frame is not another frame: its
+echoes bend its direction in just the same way.
 """
 
 from functools import partial
@@ -46,6 +47,10 @@ def _likeness(directions: np.ndarray) -> np.ndarray:
     return likeness + 0.02
 
 
+def _gaps(frames: np.ndarray) -> np.ndarray:
+    return np.abs(frames[:, :, None] - frames[:, None])
+
+
 class Topics:
     """A model of some onsets. "Shares" are shaped (groups, onsets, sources), and add up to one."""
 
@@ -57,9 +62,11 @@ class Topics:
         self._near, self._apart, self._kernel = np.empty((3, *self.order.shape, size), np.float32)
 
         def compare(groups: slice) -> None:
-            frames, apart = self.frames[groups].astype(np.int32), self._apart[groups]
-            gaps, ones = np.abs(frames[:, :, None] - frames[:, None]), np.ones((size, 1), "f4")
+            gaps, apart = _gaps(self.frames[groups].astype(np.int32)), self._apart[groups]
             self._near[groups], apart[:] = gaps <= _NEAR, gaps > _SYLLABLE
+            if np.isfinite(firsts := onsets.firsts[self.order[groups]]).any():
+                apart[_gaps(firsts) <= _SYLLABLE] = 0
+            ones = np.ones((size, 1), np.float32)
             kernel = _likeness(directions[groups]) * apart
             np.multiply(kernel, apart @ ones / (kernel @ ones + 1e-9), out=self._kernel[groups])
 

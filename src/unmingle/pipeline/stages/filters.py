@@ -19,7 +19,7 @@ _LEAST_TAPS, _AMPLE_FRAMES = 3, 350
 def _room_for(context: Context, seconds: float, least: int) -> tuple[int, int]:
     """Return the microphones and taps that frames so long can teach. Taps come first."""
     frames = Stft(frame_length(seconds, context.prepared.rate)).frames(context.audio.shape[1])
-    width = min(frames // _FRAMES_PER_COEFFICIENT, _MOST_COEFFICIENTS)
+    width = min(int(context.novelty * frames / _FRAMES_PER_COEFFICIENT), _MOST_COEFFICIENTS)
     microphones = min(max(width // _LEAST_TAPS, least), context.microphones(least - 2))
     return microphones, max(1, min(round(_TAP_SECONDS * OVERLAP / seconds), width // microphones))
 

@@ -63,7 +63,7 @@ def afresh(estimate: Estimate, context: Context) -> Estimate:
 def cluster(estimate: Estimate, context: Context) -> Estimate:
     """Start from what is known of who speaks when and from where."""
     # Where no filters can follow, masks are worth finer bins and all of the frames.
-    crowded = estimate.sources > len(context.audio)
+    crowded = context.crowded(estimate.sources)
     seconds, overlap = (2 * _FRAME_SECONDS, OVERLAP) if crowded else (_FRAME_SECONDS, 2)
     stft, fitting = context.transformed(seconds, estimate.sources, overlap=overlap)
     assert estimate.speaking
