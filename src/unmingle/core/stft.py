@@ -14,6 +14,7 @@ from unmingle.kernels.statistics import FRAME_GROUP
 OVERLAP = 4
 # Samples that one task transforms: few enough to stay in cache from window to tile.
 _TASK_SAMPLES = 3 << 16
+_ALL = slice(None)
 
 
 def frame_length(seconds: float, rate: float) -> int:
@@ -52,14 +53,14 @@ class Stft:
         return (frames + 1) * self.hop - self.size // 2
 
     def analyse(
-        self, audio: np.ndarray, gain: float = 1, centred: bool = False, bins: int = 0
+        self, audio: np.ndarray, gain: float = 1, centred: bool = False, bins: slice = _ALL
     ) -> Tiles:
         """Transform audio (channels, samples) times `gain`; if `centred`, less its mean.
 
-        With `bins`, only so many of the lowest are wanted.
+        With `bins`, only those are kept.
         """
         channels, samples = audio.shape
-        tiles = Tiles.unfilled(bins or self.bins, channels, self.frames(samples))
+        tiles = Tiles.unfilled(len(range(self.bins)[bins]), channels, self.frames(samples))
         offsets = (gain * audio.mean(axis=1, keepdims=True)).astype(np.float32) if centred else None
         # This is `fourier.rfft`, with its scaling done in the window.
         window = self.size * self.window
@@ -72,7 +73,7 @@ class Stft:
             if offsets is not None:
                 filled -= offsets
             frames = sliding_window_view(piece, self.size, axis=1)[:, :: self.hop] * window
-            spectra = np.ascontiguousarray(np.fft.rfft(frames, norm="forward"))
+            spectra = np.ascontiguousarray(np.fft.rfft(frames, norm="forward")[..., bins])
             layout.tile_by_frame(spectra.view(np.float32), task.start, tiles.grid)
 
         threads.for_each(transform, self._tasks(tiles.frames, channels, 2))

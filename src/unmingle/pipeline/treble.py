@@ -11,13 +11,13 @@ import numpy as np
 
 from unmingle.bss.fitting import Fitting
 from unmingle.bss.projection import project
-from unmingle.bss.whitening import Whitened
+from unmingle.bss.whitening import Whitened, unit_rows
 from unmingle.core import fourier, threads, tiles
 from unmingle.core.rates import resampled
 from unmingle.core.stft import OVERLAP, Stft, frame_length
 from unmingle.core.tiles import Tiles
 from unmingle.kernels.simd.lanes import LANES
-from unmingle.methods.guided import guided
+from unmingle.methods.guided import guided, refine
 from unmingle.methods.iva import polished
 from unmingle.methods.masking import Cacgmm
 from unmingle.pipeline.estimate import Context
@@ -25,11 +25,13 @@ from unmingle.scene.activity import Speaking
 
 _RATE, _WORTH_IT = 16000, 20000
 _GUIDE_HZ, _TREBLE_HZ, _END_HZ = 5200, 7200, 2000  # where two bands start, and a width
-_AIR = 0.01  # the highest part of the treble's speech is not worth separating by direction
-_FRAME_SECONDS, _MICROPHONES, _ITERATIONS = 0.2, 5, 14
+_AIR = 0.003  # the highest part of the treble's speech is not worth separating by direction
+_FRAME_SECONDS, _ITERATIONS = 0.18, 14
 _ALWAYS = 0.05  # the least share that a source starts from
-_TAPS, _ROOM_FRAMES, _FRAMES_PER_COEFFICIENT = 3, 5, 8
-_LINEAR = 0.25  # the filters' share of the result
+_FEW = 4  # microphones, where there are no filters
+# For filters, another microphone is worth more than another tap.
+_SECONDS_PER_MICROPHONE, _COEFFICIENTS, _FRAMES_PER_COEFFICIENT = 0.65, 12, 8
+_ROOM_FRAMES, _LINEAR = 5, 0.4  # the filters' reach, and their share of the result
 _BAND_BYTES = 24 << 20  # of spectra that are separated at once
 
 
@@ -61,22 +63,35 @@ def _reach(spectra: Tiles) -> int:
     return int(np.sum(np.cumsum(speech[::-1]) > _AIR * speech.sum()))
 
 
-def _separated(fitting: Fitting, speaking: Speaking, ears: np.ndarray | None, rough: bool) -> Tiles:
+def _masked(fitting: Fitting, speaking: Speaking, ears: np.ndarray | None) -> Tiles:
+    """Separate a band by masks and the Wiener filter."""
+    masked = Cacgmm().cluster(fitting, _ITERATIONS, speaking)
+    return polished(fitting, masked, None if ears is None else fitting.white.hearing(ears))
+
+
+def _filtered(fitting: Fitting, speaking: Speaking) -> Tiles:
     """Do to a band what the stages do, in short: masks, filters with taps, the Wiener filter."""
-    white = fitting.white
-    taps = min(_TAPS, white.frames // (_FRAMES_PER_COEFFICIENT * white.channels) - 1)
-    if rough or taps < 1:
-        masked = Cacgmm().cluster(fitting, _ITERATIONS, speaking)
-        return polished(fitting, masked, None if ears is None else white.hearing(ears))
     speaking = speaking._replace(weights=speaking.weights[:, ::2])  # these frames will do to learn
-    powers = Cacgmm().cluster(fitting.thinned(2), _ITERATIONS, speaking).powers().repeat(2, axis=1)
-    tapped = fitting.with_taps(taps, 2)
-    dry = tapped.white.outputs(guided(tapped.thinned(2), powers))
-    del tapped, powers
-    linear = project(dry, white.outputs(fitting.microphone()), _ROOM_FRAMES)
-    separated = polished(fitting, linear, rounds=3)
+    masked = Cacgmm().cluster(fitting.thinned(2), _ITERATIONS, speaking)
+    width = min(_COEFFICIENTS, fitting.white.frames // _FRAMES_PER_COEFFICIENT)
+    tapped = fitting.with_taps(max(1, width // fitting.white.channels - 1), 2)
+    filters = guided(tapped.thinned(2), masked.powers().repeat(2, axis=1))
+    refine(tapped.thinned(2), filters, 4, 1)
+    dry = tapped.white.outputs(unit_rows(filters))
+    del tapped, masked
+    linear = project(dry, fitting.white.outputs(fitting.microphone()), _ROOM_FRAMES)
+    separated = polished(fitting, linear, rounds=2)
     separated.grid[:] += _LINEAR * (linear.grid - separated.grid)
     return separated
+
+
+def _speaking(signals: np.ndarray, rate: float, times: np.ndarray, overlap: int) -> np.ndarray:
+    """Return each signal's share in the band below the treble, at these times."""
+    stft = Stft(frame_length(_FRAME_SECONDS, rate), overlap)
+    band = slice(*(round(edge * stft.size / rate) for edge in (_GUIDE_HZ, _TREBLE_HZ)))
+    powers = _in_frames(stft.analyse(signals, bins=band))
+    own, shares = stft.middles(np.arange(len(powers))) / rate, powers.T / powers.sum(axis=1)
+    return np.array([np.interp(times, own, each) for each in shares], np.float32)
 
 
 def with_treble(
@@ -93,38 +108,43 @@ def with_treble(
     prepared, count = context.prepared, len(signals)
     if rate == prepared.rate:
         return signals
-    signals = context.brought_to_rate(signals, rate)
-    rough |= bool(microphones) or context.hurried or context.crowded(count)
+    teachable = min(context.microphones(count), int(prepared.seconds / _SECONDS_PER_MICROPHONE))
+    rough |= bool(microphones) or context.hurried or teachable < max(2, count)
     stft = Stft(frame_length(_FRAME_SECONDS, prepared.rate), 2 if rough else OVERLAP)
-    edges = np.array([_GUIDE_HZ, _TREBLE_HZ, _END_HZ]) * stft.size / prepared.rate
-    guide, treble, end = (edges // LANES).astype(int).tolist()
-
-    below = stft.analyse(
-        signals if microphones else context.with_rest(signals), bins=treble * LANES
+    treble, end = (
+        int(hertz * stft.size / prepared.rate) // LANES for hertz in (_TREBLE_HZ, _END_HZ)
     )
-    powers = _in_frames(below.band(guide))
-    speaking = Speaking((powers / powers.sum(axis=1, keepdims=True)).T[:count] + _ALWAYS, False)
-    del below
 
-    wanted = _MICROPHONES - 1 if rough else max(_MICROPHONES, count + 1)
-    rows, channels = prepared.channels.spread(wanted, microphones)
-    ears = channels.screening.expansion[list(microphones) or [channels.reference] * count]
-    heard = stft.analyse(context.audio if len(rows) == len(context.audio) else context.audio[rows])
-    outputs = heard.mixed(ears)
-    air = min(len(heard.grid), treble + max(end, _reach(outputs.band(treble))))
+    whole = np.array([context.heard(each) for each in microphones or [None]])
+    guides, outputs = signals, stft.analyse(whole)
+    air = min(len(outputs.grid), treble + max(end, _reach(outputs.band(treble))))
+    if not microphones:
+        rest = resampled(whole, prepared.rate, rate, signals.shape[1]) - signals.sum(axis=0)
+        guides, outputs = np.vstack([signals, rest]), outputs.mixed(np.ones((count, 1)))
+    times = stft.middles(np.arange(outputs.frames)) / prepared.rate
+    speaking = Speaking(_speaking(guides, rate, times, stft.overlap)[:count] + _ALWAYS, False)
     before = _in_frames(outputs.band(air - end, air))
+    del whole, guides
+
+    rows, channels = prepared.channels.spread(_FEW if rough else teachable, microphones)
+    ears = channels.screening.expansion[list(microphones)] if microphones else None
+    heard = stft.analyse(
+        context.audio if len(rows) == len(context.audio) else context.audio[rows],
+        bins=slice(treble * LANES, air * LANES),
+    )
     for band in threads.even_parts(air - treble, _BAND_BYTES / heard.grid[0].nbytes):
-        first, last = treble + band.start, treble + band.stop
-        fitting = context.fitting(Whitened(heard.band(first, last)), count)
+        fitting = context.fitting(Whitened(heard.band(band.start, band.stop)), count)
         width = prepared.rate * fitting.white.bins / stft.bins
         fitting = replace(fitting, channels=replace(channels, rate=width))
-        separated = _separated(fitting, speaking, ears if microphones else None, rough)
-        outputs.grid[first:last] = separated.grid
+        separated = _masked(fitting, speaking, ears) if rough else _filtered(fitting, speaking)
+        outputs.grid[treble:][band] = separated.grid
     del heard, fitting, separated
 
     # Each source keeps as much of the air as of the band just below.
     kept = _in_frames(outputs.band(air - end, air)) / before
     outputs.grid[air:, : outputs.frames] *= kept.clip(max=1)[..., None, None]
     gains = _missing(stft, prepared.rate)[:, None, None] * np.eye(count)
-    signals += context.signals(stft, outputs, tiles.filters_to_lanes(gains))
-    return signals
+    full = context.signals(stft, outputs, tiles.filters_to_lanes(gains))
+    del outputs
+    full += context.brought_to_rate(signals, rate)
+    return full

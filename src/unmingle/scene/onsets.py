@@ -70,7 +70,7 @@ def _in_band(audio: np.ndarray, rate: float) -> tuple[np.ndarray, int]:
     """Return the band's spectra (bins, channels, frames), and the number of its first bin."""
     stft = transform_for(rate)
     low, high = (min(int(edge * stft.size / rate), stft.bins - 1) for edge in _BAND)
-    return stft.analyse(audio, bins=high).filtered()[low:], low
+    return stft.analyse(audio, bins=slice(low, high)).filtered(), low
 
 
 def over_the_floor(signals: np.ndarray, heard: np.ndarray, rate: float) -> np.ndarray:
