@@ -89,9 +89,11 @@ def _separate(prepared: Prepared, seating: Seating, outcome: Outcome) -> None:
         estimate = estimate.improved(np.zeros((0, prepared.audio.shape[1]), np.float32))
     outcome.note(estimate, context)
     views = [prepared.restored(estimate.signals), estimate.nearby]
-    tracks = [prepared.peak * view for view in views if view is not None]
     heard = prepared.block.audio[prepared.channels.reference]
-    outcome.keep(prepared.block, np.vstack([*tracks, heard], dtype=np.float32), estimate.seats)
+    sounds = np.vstack([*(view for view in views if view is not None), heard], dtype=np.float32)
+    sounds[:-1] *= prepared.peak
+    del views
+    outcome.keep(prepared.block, sounds, estimate.seats)
 
 
 def _staged(context: Context, seating: Seating) -> Estimate:

@@ -94,6 +94,35 @@ def _speaking(signals: np.ndarray, rate: float, times: np.ndarray, overlap: int)
     return np.array([np.interp(times, own, each) for each in shares], np.float32)
 
 
+def _separated(
+    context: Context, stft: Stft, bins: slice, speaking: Speaking, own: Sequence[int], rough: bool
+) -> np.ndarray:
+    """Return a grid of the sources in those bins, at the reference or their `own` microphones."""
+    prepared, count = context.prepared, len(speaking.weights)
+    rows, channels = prepared.channels.spread(_FEW if rough else _teachable(context, count), own)
+    ears = channels.screening.expansion[list(own)] if own else None
+    heard = stft.analyse(
+        context.audio[rows if len(rows) < len(context.audio) else slice(None)], bins=bins
+    )
+    # Where they fit, the sources take the microphones' place: a long block has no room for both.
+    room = heard if count <= heard.channels else Tiles.unfilled(heard.bins, count, heard.frames)
+    for band in threads.even_parts(len(heard.grid), _BAND_BYTES / heard.grid[0].nbytes):
+        fitting = context.fitting(Whitened(heard.band(band.start, band.stop)), count)
+        width = prepared.rate * fitting.white.bins / stft.bins
+        fitting = replace(fitting, channels=replace(channels, rate=width))
+        room.grid[band, :, :count] = (
+            _masked(fitting, speaking, ears) if rough else _filtered(fitting, speaking)
+        ).grid
+    return room.grid[:, :, :count]
+
+
+def _teachable(context: Context, sources: int) -> int:
+    """Return for how many microphones the block can teach filters."""
+    return min(
+        context.microphones(sources), int(context.prepared.seconds / _SECONDS_PER_MICROPHONE)
+    )
+
+
 def with_treble(
     signals: np.ndarray,
     rate: float,
@@ -108,43 +137,31 @@ def with_treble(
     prepared, count = context.prepared, len(signals)
     if rate == prepared.rate:
         return signals
-    teachable = min(context.microphones(count), int(prepared.seconds / _SECONDS_PER_MICROPHONE))
-    rough |= bool(microphones) or context.hurried or teachable < max(2, count)
+    rough |= bool(microphones) or context.hurried or _teachable(context, count) < max(2, count)
     stft = Stft(frame_length(_FRAME_SECONDS, prepared.rate), 2 if rough else OVERLAP)
-    treble, end = (
-        int(hertz * stft.size / prepared.rate) // LANES for hertz in (_TREBLE_HZ, _END_HZ)
-    )
+    treble, end = (int(hz * stft.size / prepared.rate) // LANES for hz in (_TREBLE_HZ, _END_HZ))
 
     whole = np.array([context.heard(each) for each in microphones or [None]])
-    guides, outputs = signals, stft.analyse(whole)
-    air = min(len(outputs.grid), treble + max(end, _reach(outputs.band(treble))))
+    guides, heard = signals, stft.analyse(whole)
     if not microphones:
         rest = resampled(whole, prepared.rate, rate, signals.shape[1]) - signals.sum(axis=0)
-        guides, outputs = np.vstack([signals, rest]), outputs.mixed(np.ones((count, 1)))
-    times = stft.middles(np.arange(outputs.frames)) / prepared.rate
+        guides = np.vstack([signals, rest])
+    times = stft.middles(np.arange(heard.frames)) / prepared.rate
     speaking = Speaking(_speaking(guides, rate, times, stft.overlap)[:count] + _ALWAYS, False)
-    before = _in_frames(outputs.band(air - end, air))
     del whole, guides
 
-    rows, channels = prepared.channels.spread(_FEW if rough else teachable, microphones)
-    ears = channels.screening.expansion[list(microphones)] if microphones else None
-    heard = stft.analyse(
-        context.audio if len(rows) == len(context.audio) else context.audio[rows],
-        bins=slice(treble * LANES, air * LANES),
-    )
-    for band in threads.even_parts(air - treble, _BAND_BYTES / heard.grid[0].nbytes):
-        fitting = context.fitting(Whitened(heard.band(band.start, band.stop)), count)
-        width = prepared.rate * fitting.white.bins / stft.bins
-        fitting = replace(fitting, channels=replace(channels, rate=width))
-        separated = _masked(fitting, speaking, ears) if rough else _filtered(fitting, speaking)
-        outputs.grid[treble:][band] = separated.grid
-    del heard, fitting, separated
-
-    # Each source keeps as much of the air as of the band just below.
-    kept = _in_frames(outputs.band(air - end, air)) / before
-    outputs.grid[air:, : outputs.frames] *= kept.clip(max=1)[..., None, None]
-    gains = _missing(stft, prepared.rate)[:, None, None] * np.eye(count)
-    full = context.signals(stft, outputs, tiles.filters_to_lanes(gains))
-    del outputs
-    full += context.brought_to_rate(signals, rate)
+    air = min(len(heard.grid), treble + max(end, _reach(heard.band(treble))))
+    bins = slice(treble * LANES, air * LANES)
+    separated = _separated(context, stft, bins, speaking, microphones, rough)
+    gains = tiles.filters_to_lanes(_missing(stft, prepared.rate)[:, None, None])
+    full = context.brought_to_rate(signals, rate)
+    for n, row in enumerate(full):
+        spectra = heard.mixed(np.eye(1, heard.channels, n if microphones else 0))
+        before = _in_frames(spectra.band(air - end, air))
+        spectra.grid[treble:air, :, 0] = separated[:, :, n]
+        # Each source keeps as much of the air as of the band just below.
+        kept = _in_frames(spectra.band(air - end, air)) / before
+        spectra.grid[air:, : spectra.frames] *= kept.clip(max=1)[..., None, None]
+        row += context.signals(stft, spectra, gains)[0]
+        del spectra
     return full
