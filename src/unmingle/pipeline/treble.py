@@ -141,7 +141,7 @@ def with_treble(
     stft = Stft(frame_length(_FRAME_SECONDS, prepared.rate), 2 if rough else OVERLAP)
     treble, end = (int(hz * stft.size / prepared.rate) // LANES for hz in (_TREBLE_HZ, _END_HZ))
 
-    whole = np.array([context.heard(each) for each in microphones or [None]])
+    whole = np.array([context.heard(each) for each in microphones] or [context.heard()])
     guides, heard = signals, stft.analyse(whole)
     if not microphones:
         rest = resampled(whole, prepared.rate, rate, signals.shape[1]) - signals.sum(axis=0)
