@@ -35,14 +35,14 @@ def echoing(channels, talkers=None):
     )
 
 
-@pytest.mark.parametrize("channels", [1, 2, 5])
-def test_wpe_matches_its_equations(channels):
+@pytest.mark.parametrize(("channels", "taps"), [(1, 4), (2, 4), (5, 4), (2, 11)])
+def test_wpe_matches_its_equations(channels, taps):
     X = echoing(max(channels, 2))[:, :channels]
-    past, Y = np.hstack([delayed(X, lag) for lag in range(2, 6)]), X
+    past, Y = np.hstack([delayed(X, lag) for lag in range(2, 2 + taps)]), X
     for _ in range(3):
         weighted = past / np.mean(np.abs(Y) ** 2, axis=1, keepdims=True)
         Y = X - adjoint(np.linalg.solve(weighted @ adjoint(past), weighted @ adjoint(X))) @ past
-    assert error_db(unmingle.wpe(X, taps=4, delay=2), Y) < -60
+    assert error_db(unmingle.wpe(X, taps=taps, delay=2), Y) < -60
     assert error_db(X, Y) > -25
 
 

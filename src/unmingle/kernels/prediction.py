@@ -5,6 +5,7 @@ import numpy as np
 from unmingle.kernels.rules.taps import correlate
 from unmingle.kernels.simd.algebra import (
     TINY,
+    add,
     assign,
     cholesky,
     dot,
@@ -15,10 +16,11 @@ from unmingle.kernels.simd.algebra import (
 )
 from unmingle.kernels.simd.compiler import inlined, kernel, part
 from unmingle.kernels.simd.grids import Grid, complexes, flat, local_complexes, reals, span
-from unmingle.kernels.simd.lanes import conj, pair, real, spread, where
+from unmingle.kernels.simd.lanes import LANES, conj, pair, real, spread, where
 from unmingle.kernels.statistics import FRAME_GROUP
 
-_SHIFTS, _RUN = 5, 64  # sums that are held in registers, and frames that are held in cache
+_SHIFTS = 5  # sums that are held in registers
+_RUN = 512 // LANES  # frames that are held in cache
 _QUIETEST, _LOADING = 1e-9, 1e-6
 
 
@@ -68,6 +70,21 @@ def _covariance(past: Grid, weights: Grid, sums: Grid) -> None:
 
 
 @part
+def _correlations(
+    past: Grid, weights: Grid, outputs: Grid, errors: Grid, row: Grid, sums: Grid
+) -> None:
+    """Set sums[m] to the weighted sum of the window over `past`, times conj(outputs[:, m])."""
+    fill(sums, 0)
+    for start in range(0, len(weights), _RUN):
+        run = span(errors, 0, min(_RUN, len(weights) - start))
+        for t in range(len(run)):
+            assign(run[t], weights[start + t] * len(run), outputs[start + t])
+        for m in range(len(sums)):
+            correlate(flat(span(past, start, len(run))), len(sums), run, m, row)
+            add(sums[m], spread(1), row)
+
+
+@part
 def _subtract(past: Grid, gains: Grid, outputs: Grid) -> None:
     """Take from each output what its row of `gains` makes of the window over `past`."""
     entries, channels, running = flat(past), len(past[0]), local_complexes(FRAME_GROUP)
@@ -114,13 +131,12 @@ def predict_blocks(
             floor = _QUIETEST / frames * energy(flat(span(outputs, 0, frames))) + 1e-20
             for t in range(frames):
                 weights[t] = floor / (energy(outputs[t]) + floor)
-                assign(errors[t], weights[t] * frames, outputs[t])
+            _correlations(past, weights, outputs, errors, factor[0], gains)
             _covariance(past, span(reals(weighing), 0, frames + 2 * taps - 2), factor)
             for i in range(len(factor)):
                 factor[i, i] = real(factor[i, i]) * (1 + _LOADING * len(factor) ** 0.5) + TINY
             regular = cholesky(factor, factor) > 0
             for m in range(channels):
-                correlate(flat(past), channels, errors, m, gains[m])
                 solve_lower(factor, gains[m], gains[m])
                 # With next to no rank, rounding can claim to predict more than there is.
                 sound = regular & (energy(gains[m]) < floor * frames)
