@@ -44,7 +44,8 @@ def assert_matches_reference(channels, talkers, prior, rule):
 
 @pytest.mark.parametrize("rule", reference.RULES)
 @pytest.mark.parametrize(
-    ("channels", "talkers"), [(2, 2), (3, 3), (5, 2), (4, 4), (7, 7), (13, 9), (16, 16)]
+    ("channels", "talkers"),
+    [(2, 2), (3, 3), (5, 2), (4, 4), (6, 5), (7, 7), (13, 9), (11, 10), (11, 11), (16, 16)],
 )
 def test_rules_match_the_reference(channels, talkers, rule):
     assert_matches_reference(channels, talkers, "laplace", rule)
@@ -172,3 +173,18 @@ def test_kernels_compile_where_numba_is_switched_off_and_leave_it_off(tmp_path):
         print(Tiles.of(np.full((3, 2, 5), 2j)).filtered().sum(), numba.njit(plain) is plain)
     """
     assert run_python(code, NUMBA_DISABLE_JIT="1", NUMBA_CACHE_DIR=str(tmp_path)) == ["60j", "True"]
+
+
+def test_a_saved_kernel_finds_its_shared_part_even_if_that_was_deleted(tmp_path):
+    code = """if True:
+        import numpy as np
+        from unmingle.bss.whitening import Whitened, whiten_blocks
+        from unmingle.core.tiles import Tiles
+        white = Whitened(Tiles.of(np.random.default_rng(0).normal(0, 9, (3, 2, 80)).view(complex)))
+        print(f"{white.spectra.filtered().std():.1f}", len(whiten_blocks.stats.cache_misses))
+    """
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["1.0", "1"]
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["1.0", "0"]
+    (index,) = tmp_path.rglob("*add_covariances*.nbi")
+    index.unlink()
+    assert run_python(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["1.0", "0"]

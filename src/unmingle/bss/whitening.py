@@ -46,7 +46,7 @@ class Whitened:
         # Sums over bins are formed part by part, so they do not depend on the number of threads.
         self.parts = min(blocks, _PARTS)
         self.noise = tiles.reals(blocks, self.channels)
-        peaks, ones = tiles.reals(blocks), np.ones((self.stride, 1), np.float32)
+        peaks, ones = tiles.reals(blocks), tiles.copy(np.ones((self.stride, 1, LANES)))
         self.covariances, self.colouring, self._whitening = (
             tiles.complexes(blocks, *square) for _ in range(3)
         )

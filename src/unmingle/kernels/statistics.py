@@ -3,8 +3,10 @@
 A block's spectra are indexed [frame, channel]; powers and weights are indexed [frame, output].
 """
 
+from typing import NamedTuple
+
 from unmingle.kernels.simd.algebra import fill
-from unmingle.kernels.simd.compiler import inlined, part
+from unmingle.kernels.simd.compiler import Function, inlined, part, shared
 from unmingle.kernels.simd.grids import (
     Grid,
     local_complexes,
@@ -16,7 +18,6 @@ from unmingle.kernels.simd.grids import (
 )
 from unmingle.kernels.simd.lanes import (
     LANES,
-    Complex,
     Real,
     conj,
     evens,
@@ -30,8 +31,8 @@ from unmingle.kernels.simd.lanes import (
 
 # Frames filtered together, so that each filter coefficient is loaded once for all of them.
 FRAME_GROUP = 4
-# Outputs whose sums are held in registers together.
-WIDEST = LANES // 2
+# Outputs whose sums are held in registers together: usually, and at most.
+_GROUP, _WIDEST = 4, max(5, LANES // 2)
 _ENTRIES = 4  # of one large matrix, likewise
 _HELD = 64  # frames whose products are kept
 
@@ -102,77 +103,79 @@ def empty_into(terms: Grid, totals: Grid) -> None:
         add_lane_sums(held, totals, start)
 
 
-@inlined
-def _partner(i: int, entry: int, channels: int) -> int:
-    """Two real diagonal entries travel together, in the slot above the diagonal."""
-    return entry if entry < i else min(i + 1, channels - 1)
+@part
+def _add_groups(products: Grid, weights: Grid, first: int, i: int, j: int, sums: Grid) -> None:
+    """Serve the outputs from `first` on, a group at a time, with one entry's products."""
+    running = local_complexes(_GROUP)
+    for wanted in range(first, len(sums), _GROUP):
+        start = min(wanted, len(sums) - _GROUP)
+        for n in range(_GROUP):
+            running[n] = 0
+        for t in range(len(products)):
+            for n in range(_GROUP):
+                running[n] += weights[t, start + n] * products[t]
+        for n in range(_GROUP):
+            if start + n >= wanted:
+                sums[start + n, i, j] += running[n]
+
+
+class _Plan(NamedTuple):
+    """Constants, so that the loop over frames is unrolled and has no branches."""
+
+    width: int  # outputs that are served as the products are formed
+    sharing: bool  # whether more are served afterwards, so that the products are kept
+    diagonal: bool  # two of its real entries travel together, in the slot above it
+    products: Grid  # scratch
 
 
 @inlined
-def _product(frame: Grid, i: int, j: int) -> Complex:
-    a, b = frame[i], frame[j]
-    return pair(squared(a), squared(b)) if j > i else a * conj(b)
+def _add_entry(
+    spectra: Grid, weights: Grid, plan: _Plan, i: int, j: int, ahead: int, sums: Grid
+) -> int:
+    """Meanwhile fetch later frames at an even pace, from `ahead`. Return how far that got."""
+    running, pace = local_complexes(_WIDEST), max(1, 4 * LANES // len(spectra[0]))
+    for n in range(plan.width):
+        running[n] = 0
+    for t in range(len(spectra)):
+        a, b = spectra[t, i], spectra[t, j]
+        product = pair(squared(a), squared(b)) if plan.diagonal else a * conj(b)
+        if plan.sharing:
+            plan.products[t] = product
+        for n in range(plan.width):
+            running[n] += weights[t, n] * product
+        prefetch(spectra, ahead + t * pace)
+    for n in range(plan.width):
+        sums[n, i, j] += running[n]
+    if plan.sharing:
+        _add_groups(span(plan.products, 0, len(spectra)), weights, plan.width, i, j, sums)
+    return ahead + len(spectra) * pace
 
 
 @inlined
-def _add_covariances(spectra: Grid, weights: Grid, first: int, width: int, sums: Grid) -> int:
-    """Serve `width` outputs from `first`, one matrix entry at a time; return `width`."""
-    frames, channels = len(spectra), len(spectra[0])
-    running = local_complexes(WIDEST)
-    # The next run of frames is fetched at an even pace, so that memory and arithmetic overlap.
-    ahead, pace = 2 * LANES * channels * frames, max(1, 4 * LANES // channels)
-    for i in range(channels):
-        for entry in range(i + 1 - i % 2):
-            j = _partner(i, entry, channels)
-            for n in range(width):
-                running[n] = 0
-            for t in range(frames):
-                product = _product(spectra[t], i, j)
-                for n in range(width):
-                    running[n] += weights[t, first + n] * product
-                prefetch(spectra, ahead)
-                ahead += pace
-            for n in range(width):
-                sums[first + n, i, j] += running[n]
-    return width
-
-
-@inlined
-def _add_many_covariances(spectra: Grid, weights: Grid, sums: Grid) -> int:
-    """Serve outputs in several groups, which share each entry's products; return how many."""
-    channels, count = len(spectra[0]), len(sums) // WIDEST * WIDEST
-    running, products = local_complexes(WIDEST), local_complexes(_HELD)
-    ahead, pace = (
-        2 * LANES * channels * len(spectra),
-        max(1, 4 * LANES // channels // (count // WIDEST - 1)),
-    )
+def _add_entries(spectra: Grid, weights: Grid, width: int, sharing: bool, sums: Grid) -> None:
+    channels, products = len(spectra[0]), local_complexes(_HELD)
+    below, diagonal = _Plan(width, sharing, False, products), _Plan(width, sharing, True, products)
     for start in range(0, len(spectra), _HELD):
-        frames = min(_HELD, len(spectra) - start)
-        run, own = span(spectra, start, frames), span(weights, start, frames)
+        count, ahead = min(_HELD, len(spectra) - start), 2 * LANES * channels * len(spectra)
+        run, own = span(spectra, start, count), span(weights, start, count)
         for i in range(channels):
-            for entry in range(i + 1 - i % 2):
-                j = _partner(i, entry, channels)
-                for first in range(0, count, WIDEST):
-                    for n in range(WIDEST):
-                        running[n] = 0
-                    if first == 0:
-                        for t in range(frames):
-                            product = products[t] = _product(run[t], i, j)
-                            for n in range(WIDEST):
-                                running[n] += own[t, n] * product
-                    else:
-                        for t in range(frames):
-                            for n in range(WIDEST):
-                                running[n] += own[t, first + n] * products[t]
-                            prefetch(spectra, ahead)
-                            ahead += pace
-                    for n in range(WIDEST):
-                        sums[first + n, i, j] += running[n]
-    return count
+            for j in range(i):
+                ahead = _add_entry(run, own, below, i, j, ahead, sums)
+            if i % 2 == 0:
+                ahead = _add_entry(run, own, diagonal, i, min(i + 1, channels - 1), ahead, sums)
+
+
+def _adder(width: int, sharing: bool = False) -> Function:
+    """Return a part of its own: in one large function, the loops would run out of registers."""
+    return part(lambda spectra, weights, sums: _add_entries(spectra, weights, width, sharing, sums))
+
+
+_add_1, _add_2, _add_3, _add_4, _add_5, _add_6, _add_8 = map(_adder, (1, 2, 3, 4, 5, 6, 8))
+_add_2_and_groups, _add_4_and_groups = _adder(2, True), _adder(4, True)
 
 
 @inlined
-def _add_wide_covariance(spectra: Grid, weights: Grid, n: int, sums: Grid) -> int:
+def _add_wide_covariance(spectra: Grid, weights: Grid, sums: Grid) -> None:
     """Serve one output, several entries at a time: alone, each sum would wait on itself."""
     channels, running = len(spectra[0]), local_complexes(_ENTRIES)
     for i in range(channels):
@@ -181,45 +184,42 @@ def _add_wide_covariance(spectra: Grid, weights: Grid, n: int, sums: Grid) -> in
             for k in range(_ENTRIES):
                 running[k] = 0
             for t in range(len(spectra)):
-                weighted = weights[t, n] * spectra[t, i]
+                weighted = weights[t, 0] * spectra[t, i]
                 for k in range(_ENTRIES):
                     running[k] += weighted * conj(spectra[t, start + k])
             for k in range(_ENTRIES):
                 if first <= start + k < i:
-                    sums[n, i, start + k] += running[k]
+                    sums[i, start + k] += running[k]
                 elif start + k == i and i % 2:
-                    sums[n, i - 1, i] += pair(0, real(running[k]))
+                    sums[i - 1, i] += pair(0, real(running[k]))
                 elif start + k == i:
-                    sums[n, i, min(i + 1, channels - 1)] += real(running[k])
-    return 1
+                    sums[i, min(i + 1, channels - 1)] += real(running[k])
 
 
-@inlined
-def _add_one_covariance(spectra: Grid, weights: Grid, n: int, sums: Grid) -> int:
-    if len(sums[0]) > 2 * _ENTRIES:
-        return _add_wide_covariance(spectra, weights, n, sums)
-    return _add_covariances(spectra, weights, n, 1, sums)
-
-
-@part
+@shared
 def add_covariances(spectra: Grid, weights: Grid, sums: Grid) -> None:
     """Add sum_t weights[t, n] x_t x_t^H to sums[n], in the form that `finish_covariance` reads."""
-    first = _add_many_covariances(spectra, weights, sums) if len(sums) >= 2 * WIDEST else 0
-    while first < len(sums):
-        left = len(sums) - first
-        # Each constant width becomes its own unrolled loop.
-        if WIDEST >= 8 and left >= 8:
-            first += _add_covariances(spectra, weights, first, 8, sums)
-        elif WIDEST >= 6 and left >= 6:
-            first += _add_covariances(spectra, weights, first, 6, sums)
-        elif left == 4 or left > 6:
-            first += _add_covariances(spectra, weights, first, 4, sums)
-        elif left >= 3:
-            first += _add_covariances(spectra, weights, first, 3, sums)
-        elif left == 2:
-            first += _add_covariances(spectra, weights, first, 2, sums)
-        else:
-            first += _add_one_covariance(spectra, weights, first, sums)
+    outputs = len(sums)
+    if outputs == 1 and len(sums[0]) > 2 * _ENTRIES:
+        _add_wide_covariance(spectra, weights, sums[0])
+    elif outputs == 1:
+        _add_1(spectra, weights, sums)
+    elif outputs == 2:
+        _add_2(spectra, weights, sums)
+    elif outputs == 3:
+        _add_3(spectra, weights, sums)
+    elif outputs == 4:
+        _add_4(spectra, weights, sums)
+    elif outputs == 5:
+        _add_5(spectra, weights, sums)
+    elif _WIDEST >= 6 and outputs == 6:
+        _add_6(spectra, weights, sums)
+    elif _WIDEST >= 8 and outputs == 8:
+        _add_8(spectra, weights, sums)
+    elif outputs % _GROUP in (1, 2):
+        _add_2_and_groups(spectra, weights, sums)
+    else:
+        _add_4_and_groups(spectra, weights, sums)
 
 
 @part
@@ -242,5 +242,5 @@ def plain_covariance(spectra: Grid, ones: Grid, out: Grid) -> None:
     fill(out, 0)
     for start in range(0, len(spectra), len(ones)):
         run = span(spectra, start, min(len(ones), len(spectra) - start))
-        _add_one_covariance(run, ones, 0, out)
+        add_covariances(run, ones, out)
     finish_covariance(out[0], len(spectra))

@@ -5,7 +5,7 @@ import numpy as np
 from unmingle.kernels.rules.taps import stack
 from unmingle.kernels.simd.algebra import assign, cholesky, invert_lower, solve_lower
 from unmingle.kernels.simd.compiler import kernel, part
-from unmingle.kernels.simd.grids import Grid, complexes, flat, floats, reals, span
+from unmingle.kernels.simd.grids import Grid, complexes, flat, reals, span
 from unmingle.kernels.simd.lanes import Real, conj, imag, larger, real, spread, squared, where
 from unmingle.kernels.statistics import plain_covariance
 
@@ -62,7 +62,7 @@ def whiten_blocks(
         if past:
             source = complexes(stacked)
             stack(spectra, frames, lags, (frames + len(source) - 1) // len(source), source)
-        plain_covariance(source, floats(ones), whole)
+        plain_covariance(source, reals(ones), whole)
         covariance, loaded = complexes(covariances)[block], whole[0]
         for i in range(channels):
             assign(covariance[i], spread(1), span(loaded[past + i], past, channels))

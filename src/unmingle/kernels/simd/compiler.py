@@ -4,7 +4,8 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from copy import copy
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -46,7 +47,21 @@ def _own_settings() -> Iterator[None]:
             numba.config.CACHE_DIR, numba.config.DISABLE_JIT = theirs
 
 
-class _KernelLibrary(JITCodeLibrary):
+class _RolledLibrary(JITCodeLibrary):
+    """Unrolls only loops of constant length. Copies of the others take long, and gain nothing."""
+
+    def add_ir_module(self, module: Any) -> None:
+        hint = module.add_metadata(["llvm.loop.unroll.runtime.disable"])
+        loop = ir.MDValue(module, [hint], name=str(len(module.metadata)))
+        loop.operands = (loop, hint)  # LLVM wants a loop's hints to name themselves first
+        for function in module.functions:
+            for block in function.blocks:
+                if isinstance(block.terminator, ir.Branch | ir.ConditionalBranch):
+                    block.terminator.set_metadata("llvm.loop", loop)
+        super().add_ir_module(module)
+
+
+class _KernelLibrary(_RolledLibrary):
     """Is optimised once. Numba's other passes serve reference counts, and loops over scalars."""
 
     def _optimize_functions(self, module: Any) -> None:
@@ -72,12 +87,15 @@ class _KernelCompiler(compiler.Compiler):
         return super().define_pipelines()
 
 
+def _digest(names: object) -> str:
+    return hashlib.sha256(repr(names).encode()).hexdigest()[:16]
+
+
 def _locked(*names: object) -> AbstractContextManager[Any]:
     """Keep other processes out."""
     from filelock import FileLock
 
-    name = hashlib.sha256(repr(names).encode()).hexdigest()[:16]
-    return FileLock(_CACHE / f"{name}.lock") if _CACHE else nullcontext()
+    return FileLock(_CACHE / f"{_digest(names)}.lock") if _CACHE else nullcontext()
 
 
 def kernel(function: Function) -> Function:
@@ -105,7 +123,7 @@ def kernel(function: Function) -> Function:
     return dispatcher
 
 
-class _UnoptimisedLibrary(JITCodeLibrary):
+class _UnoptimisedLibrary(_RolledLibrary):
     """Holds a part as LLVM source only.
 
     Numba would optimise and assemble a function again at each level of the call tree. Leaving
@@ -133,18 +151,34 @@ def _compile_part(body: Function, kinds: tuple[Any, ...], inline: bool) -> Any:
     return compiler.compile_extra(typing, target, body, kinds, None, flags, {}, library)
 
 
-def _link(name: Function, choose: Callable[[Any], Function], inline: bool) -> Function:
-    """Make kernels that call `name` run the body chosen by the first argument's type."""
+@cache
+def _load_shared(body: Function, kinds: tuple[Any, ...]) -> Any:
+    """Compile or load a part on its own, and give it a name that is the same in every process."""
+    dispatcher: Any = kernel(body)
+    dispatcher.compile(kinds)
+    compiled = dispatcher.overloads[kinds]
+    described = copy(compiled.fndesc)
+    described.mangled_name = f"{body.__module__}.{body.__name__}.{_digest(kinds)}"
+    address = compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name)
+    binding.add_symbol(described.mangled_name, address)
+    # Callers link to this, which has no code: it has them load the part before themselves.
+    library = _UnoptimisedLibrary(compiled.library.codegen, body.__name__)
+    library._reload_init.add(partial(_load_shared, body, kinds))
+    library._get_module_for_linking = lambda: library._final_module
+    return compiled._replace(fndesc=described, library=library)
+
+
+def _link(name: Function, compile_for: Callable[[tuple[Any, ...]], Any]) -> Function:
+    """Make kernels that call `name` run what is compiled for the types of the arguments."""
 
     class Template(AbstractTemplate):
         key = name
 
         def generic(self, kinds: Any, _: Any) -> Any:
-            kinds = tuple(map(numba.types.unliteral, kinds))
-            return _compile_part(choose(kinds[0]), kinds, inline).signature
+            return compile_for(tuple(map(numba.types.unliteral, kinds))).signature
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        compiled = _compile_part(choose(signature.args[0]), signature.args, inline)
+        compiled = compile_for(signature.args)
         context.add_linking_libs([compiled.library])
         return context.call_internal(builder, compiled.fndesc, signature, values)
 
@@ -155,12 +189,17 @@ def _link(name: Function, choose: Callable[[Any], Function], inline: bool) -> Fu
 
 def part(function: Function) -> Function:
     """Mark a function that only kernels call."""
-    return _link(function, lambda _: function, inline=False)
+    return _link(function, partial(_compile_part, function, inline=False))
 
 
 def inlined(function: Function) -> Function:
     """Mark a part to copy into each caller, where its constant arguments unroll its loops."""
-    return _link(function, lambda _: function, inline=True)
+    return _link(function, partial(_compile_part, function, inline=True))
+
+
+def shared(function: Function) -> Function:
+    """Mark a large part that is compiled and saved once, however many kernels call it."""
+    return _link(function, partial(_load_shared, function))
 
 
 class Hook:
@@ -171,7 +210,10 @@ class Hook:
 
     def __init__(self) -> None:
         self._bodies: dict[type, Function] = {}
-        self.call = _link(lambda *_: None, lambda kind: self._bodies[kind.instance_class], True)
+        self.call = _link(lambda *_: None, self._compile)
+
+    def _compile(self, kinds: tuple[Any, ...]) -> Any:
+        return _compile_part(self._bodies[kinds[0].instance_class], kinds, inline=True)
 
     def variant(self, owner: type) -> Callable[[Function], Function]:
         """Register the body to run for instances of `owner`."""

@@ -19,6 +19,7 @@ Grid: TypeAlias = Any  # for annotations: grids exist only in compiled code
 
 _FLOATS = {types.float32: 1, REAL: LANES, COMPLEX: 2 * LANES}
 _LANE_AXES = {types.float32: 0, REAL: 1, COMPLEX: 2}
+_LINE = 16  # floats in a cache line
 _INDEX = ir.IntType(64)
 _ALIGN = ir.IntType(32)(4)
 
@@ -218,7 +219,7 @@ def prefetch(_: Any, grid: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = builder.gep(builder.extract_value(values[0], 0), [values[1]])
         read_into_second_level_data_cache = [ir.IntType(32)(code) for code in (0, 2, 1)]
-        for vector in _vectors(builder, address, grid.element):
+        for vector in _vectors(builder, address, grid.element)[:: _LINE // LANES]:
             Emitter(context, builder).call(
                 "llvm.prefetch.p0", ir.VoidType(), vector, *read_into_second_level_data_cache
             )
