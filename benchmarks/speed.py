@@ -73,7 +73,7 @@ def compare(method, peers_for, shapes, share=False):
         mixture = spectra(*shape)
         run = partial(unmingle.demix, mixture, method)
         ours, whole = seconds_per_iteration(run, 50, 5), seconds(partial(run, 50)) / 50
-        few = max(2, int(1e7 / (mixture.size * shape[0])))
+        few = int(5e7 / mixture.size)  # enough that a stall in a peer's set-up does not count
         theirs, name = min(
             (seconds_per_iteration(peer, few, 2), name) for name, peer in peers_for(mixture).items()
         )
