@@ -6,7 +6,7 @@ from unmingle.bss.whitening import Whitened
 from unmingle.core import threads, tiles
 from unmingle.core.stft import OVERLAP, Stft, frame_length
 from unmingle.core.tiles import Tiles
-from unmingle.kernels.prediction import predict_blocks
+from unmingle.kernels.prediction import RUN, predict_blocks
 
 
 def dereverberated(spectra: Tiles, taps: int, delay: int, iterations: int) -> Tiles:
@@ -18,7 +18,7 @@ def dereverberated(spectra: Tiles, taps: int, delay: int, iterations: int) -> Ti
         scratch = (
             tiles.complexes(length, channels),
             tiles.reals(length),
-            tiles.complexes(white.frames, channels),
+            tiles.complexes(RUN, channels),
             tiles.complexes(2, width, width),
         )
         grid = spectra.grid[run]

@@ -20,7 +20,7 @@ from unmingle.kernels.simd.lanes import LANES, conj, pair, real, spread, where
 from unmingle.kernels.statistics import FRAME_GROUP
 
 _SHIFTS = 5  # sums that are held in registers
-_RUN = 512 // LANES  # frames that are held in cache
+RUN = 512 // LANES  # frames that are held in cache
 _QUIETEST, _LOADING = 1e-9, 1e-6
 
 
@@ -50,8 +50,8 @@ def _covariance(past: Grid, weights: Grid, sums: Grid) -> None:
     """Set the lower triangle for a window that slides over `past`. `weights` has silent ends."""
     taps = len(sums) // len(past[0])
     fill(sums, 0)
-    for start in range(0, len(weights) - taps + 1, _RUN):
-        length = min(_RUN, len(weights) - taps + 1 - start)
+    for start in range(0, len(weights) - taps + 1, RUN):
+        length = min(RUN, len(weights) - taps + 1 - start)
         run, own = span(past, start, length), span(weights, start, length)
         for gap in range(taps):
             first = 0
@@ -75,8 +75,8 @@ def _correlations(
 ) -> None:
     """Set sums[m] to the weighted sum of the window over `past`, times conj(outputs[:, m])."""
     fill(sums, 0)
-    for start in range(0, len(weights), _RUN):
-        run = span(errors, 0, min(_RUN, len(weights) - start))
+    for start in range(0, len(weights), RUN):
+        run = span(errors, 0, min(RUN, len(weights) - start))
         for t in range(len(run)):
             assign(run[t], weights[start + t] * len(run), outputs[start + t])
         for m in range(len(sums)):

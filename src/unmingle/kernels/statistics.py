@@ -120,7 +120,7 @@ def _add_groups(products: Grid, weights: Grid, first: int, i: int, j: int, sums:
 
 
 class _Plan(NamedTuple):
-    """Constants, so that the loop over frames is unrolled and has no branches."""
+    """Constants, so that the loop over frames has no branches and its sums stay in registers."""
 
     width: int  # outputs that are served as the products are formed
     sharing: bool  # whether more are served afterwards, so that the products are kept
